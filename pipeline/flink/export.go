@@ -104,7 +104,7 @@ func Export(cfg Config) (*Job, error) {
 	}
 	source, sink := x.connector(cfg.File.Source, "source", cfg.Source.Flink), x.connector(cfg.File.Sink, "sink", cfg.Sink.Flink)
 	settings := x.settings()
-	x.schemaChanges(sink, settings)
+	x.schemaChanges(sink)
 	transforms, routes := x.transforms(), x.routes(settings)
 	x.functions(settings)
 	x.columns()

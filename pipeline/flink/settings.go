@@ -81,7 +81,7 @@ var (
 
 // schemaChanges writes the policy as one list of exclusions. Flink CDC's lenient truncates and drops
 // tables as soon as there is such a list, unless it names them.
-func (x *exporter) schemaChanges(sink, settings *block) {
+func (x *exporter) schemaChanges(sink *block) {
 	policy, excluded := x.p.SchemaChanges, []any{}
 	lenient := policy.Behavior == spec.Lenient
 	for _, event := range events {
@@ -95,7 +95,6 @@ func (x *exporter) schemaChanges(sink, settings *block) {
 				"\nhelp: only ignore can be set for one kind of change", event, behavior, policy.Behavior)
 		}
 	}
-	settings.set(spec.KeyBehavior, string(policy.Behavior))
 	if len(excluded) > 0 {
 		sink.set(spec.KeyExclude, excluded)
 	}
