@@ -175,6 +175,8 @@ func (s *source) Check(ctx context.Context, state string) (problems []*connect.P
 			Rule: "no-tables", Option: keyCollection, Message: "no collection that the account can see matches database and collection",
 			Fix: "check the names, in which case counts, or create the collection first; views and time series cannot be captured",
 		})
+	} else {
+		problems = append(problems, s.unmatched(c)...)
 	}
 	for _, id := range c.series {
 		problems = append(problems, &connect.Problem{
@@ -191,6 +193,30 @@ func (s *source) Check(ctx context.Context, state string) (problems []*connect.P
 		})
 	}
 	return problems, err
+}
+
+// unmatched warns of each entry of database and collection that selects nothing. It may be misspelt, or yet to be created.
+func (s *source) unmatched(c catalog) (problems []*connect.Problem) {
+	ids := slices.Clone(c.series)
+	for _, t := range c.tables {
+		ids = append(ids, t.ID)
+	}
+	for _, key := range []string{keyDatabase, keyCollection} {
+		for _, entry := range spec.SplitPatterns(s.options.String(key)) {
+			one, _ := parseNames(entry) // it was read as a part of its list
+			only := selection{collections: one}
+			if key == keyDatabase {
+				only = selection{databases: one}
+			}
+			if !slices.ContainsFunc(ids, only.has) {
+				problems = append(problems, &connect.Problem{
+					Rule: "no-tables", Option: key, Warning: true, Message: fmt.Sprintf("the entry %q of %s selects no collection that the account can see", entry, key),
+					Fix: "check the name, in which case counts; a collection that is created later joins then, and a view never does",
+				})
+			}
+		}
+	}
+	return problems
 }
 
 func (s *source) tryStream(ctx context.Context) error {

@@ -185,6 +185,23 @@ func TestStartupModes(t *testing.T) {
 	}
 }
 
+func TestEachEntryThatSelectsNothingIsNamed(t *testing.T) {
+	r := newRig(t)
+	r.do(`{"create": "orders"}`, `{"create": "events_1"}`, `{"create": "users"}`)
+	must(t, r.open(block{keyDatabase: r.db.Name() + ",shpo", keyCollection: "orders,usres,events_.*,logs_.*," + r.db.Name() + ".users"}))
+	problems, err := r.source.Check(t.Context(), "")
+	must(t, err)
+	var got []string
+	for _, p := range problems {
+		if p.Rule == "no-tables" && p.Warning {
+			got = append(got, p.Option+" "+strings.Split(p.Message, `"`)[1])
+		}
+	}
+	if want := []string{"database shpo", "collection usres", "collection logs_.*"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestAnotherHistoryIsRefused(t *testing.T) {
 	r := newRig(t)
 	r.do(`{"create": "a"}`)
