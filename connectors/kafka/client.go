@@ -51,8 +51,10 @@ func connection(o spec.Values) ([]kgo.Opt, error) {
 			return nil, badOption(key, "set "+optionProtocol+" to SSL or SASL_SSL", "%s is set, but protocol %s has no TLS", key, protocol)
 		}
 	}
-	if o.Has(optionJAAS) && !useSASL {
-		return nil, badOption(optionJAAS, "set "+optionProtocol+" to SASL_SSL", "%s is set, but protocol %s has no SASL", optionJAAS, protocol)
+	for _, key := range []string{optionJAAS, optionMechanism} {
+		if o.Has(key) && !useSASL {
+			return nil, badOption(key, "set "+optionProtocol+" to SASL_SSL", "%s is set, but protocol %s has no SASL", key, protocol)
+		}
 	}
 	if useTLS {
 		config, err := tlsConfig(o)

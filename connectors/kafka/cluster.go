@@ -66,7 +66,7 @@ func retry(ctx context.Context, request func() error) error {
 
 // partitions returns a topic's partitions in order, or none if it does not exist.
 func (c cluster) partitions(ctx context.Context, topic string) (parts []partition, err error) {
-	return parts, retry(ctx, func() error {
+	err = retry(ctx, func() error {
 		req := kmsg.NewPtrMetadataRequest()
 		req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 		resp, err := req.RequestWith(ctx, c)
@@ -87,6 +87,7 @@ func (c cluster) partitions(ctx context.Context, topic string) (parts []partitio
 		}
 		return nil
 	})
+	return parts, err
 }
 
 // ensure creates a topic unless it exists. Partitions of -1 are the broker's default.

@@ -9,30 +9,34 @@ import (
 	"math"
 	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/cockroachdb/apd/v3"
 
 	"cdc/pipeline/change"
+	"cdc/pipeline/connect"
 )
 
 // rowDecoder reads objects as rows of some columns. A column that an object lacks is NULL.
 type rowDecoder struct {
 	columns []change.Column
+	key     []int
 	index   map[string][]int
 	found   []raw
 }
 
-func newRowDecoder(columns []change.Column) *rowDecoder {
-	d := &rowDecoder{columns: columns, index: map[string][]int{}, found: make([]raw, len(columns))}
+func newRowDecoder(columns []change.Column, key []int) *rowDecoder {
+	d := &rowDecoder{columns: columns, key: key, index: map[string][]int{}, found: make([]raw, len(columns))}
 	for i, c := range columns {
 		d.index[c.Name] = append(d.index[c.Name], i)
 	}
 	return d
 }
 
-// decode appends a row, and reports whether every value fits its column. One that does not is NULL too.
+// decode appends a row, and reports whether every value fits its column. One that does
+// not is marked as connect.Unlike; in the key it is NULL, which no source's key is.
 func (d *rowDecoder) decode(dst *change.Buffer, object raw, s *style) (_ change.Row, fit bool) {
 	clear(d.found)
 	for name, value := range object.members {
@@ -44,7 +48,9 @@ func (d *rowDecoder) decode(dst *change.Buffer, object raw, s *style) (_ change.
 	for i, value := range d.found {
 		v, err := s.parseValue(&d.columns[i].Type, value)
 		if err != nil {
-			v, fit = change.Value{}, false
+			if v, fit = (change.Value{}), false; !slices.Contains(d.key, i) {
+				v = change.StringValue(connect.Unlike + string(value))
+			}
 		}
 		dst.Append(v)
 	}
@@ -189,7 +195,12 @@ func parseTemporal(k change.Kind, text []byte) (change.Value, error) {
 	return v, nil
 }
 
+var errBrackets = errors.New("it is not the list or the object that its type needs")
+
 func (s *style) parseNested(t *change.Type, value raw) (change.Value, error) {
+	if value[0] != bracketsOf(t.Kind)[0] {
+		return change.Value{}, errBrackets
+	}
 	var b change.NestedBuilder
 	var errs []error
 	add := func(field int, element raw) {

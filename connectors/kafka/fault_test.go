@@ -148,6 +148,42 @@ func TestEveryFormatFoldsAndIsTruncated(t *testing.T) {
 	}
 }
 
+func TestClearRepeatsOldValuesOnlyIfToldTo(t *testing.T) {
+	t.Parallel()
+	for whole, want := range map[bool]string{false: `{"before":{"id":7},`, true: `{"before":{"id":7,"qty":0},`} {
+		o := owning(t, config(t, fake(t).ListenAddrs()[0], nil))
+		must(t, o.commit(t.Context(), nil, inserts(7, 8)))
+		must(t, o.Alter(t.Context(), []connect.Step{{Kind: connect.Clear, Table: items, Whole: whole}}))
+		if got := published(t, o.cluster, "shop.items"); len(got) != 2 || !strings.HasPrefix(string(got[1].Value), want) {
+			t.Errorf("got %d records, the last %s; want %s", len(got), got[len(got)-1].Value, want)
+		}
+		o.Close()
+	}
+}
+
+func TestOptionsThatOthersOverrideAreNamed(t *testing.T) {
+	t.Parallel()
+	address := fake(t).ListenAddrs()[0]
+	for key, options := range map[string]block{
+		"":                         {optionTopic: "t", debeziumJSON + optionStandard: "ISO-8601", optionWithSchema: "true"},
+		optionMapping:              {optionTopic: "t", optionMapping: "a.b:c"},
+		optionWithSchema:           {optionValueFormat: canalJSON, optionWithSchema: "true"},
+		canalJSON + optionStandard: {canalJSON + optionStandard: "ISO-8601"},
+	} {
+		problems, err := open(t, config(t, address, options)).Check(t.Context())
+		got := ""
+		for _, p := range problems {
+			got += p.Option
+		}
+		if err != nil || got != key {
+			t.Errorf("%v: got %q, %v", options, got, err)
+		}
+	}
+	if problems, err := topicWith(t, block{optionGroup: "g"}).Check(t.Context(), ""); err != nil || len(problems) != 1 || !problems[0].Warning {
+		t.Errorf("a source's unused group gives %v, %v", problems, err)
+	}
+}
+
 func TestTLSAndSASL(t *testing.T) {
 	t.Parallel()
 	web := httptest.NewTLSServer(nil) // only for its certificate
@@ -173,6 +209,7 @@ func TestTLSAndSASL(t *testing.T) {
 		"certificate":                 func(b block) { b[optionIdentify] = ""; delete(b, optionTrustPEM) },
 		"no PEM":                      func(b block) { b[optionTrustPEM] = "binary" },
 		"has no TLS":                  func(b block) { b[optionProtocol] = "SASL_PLAINTEXT" },
+		"has no SASL":                 func(b block) { b[optionProtocol] = "SSL"; delete(b, optionJAAS) },
 		"cannot log in":               func(b block) { b[optionMechanism] = "GSSAPI" },
 		"no broker answers":           func(b block) { b[optionJAAS] = `required username="cdc" password="wrong-cret";` },
 	} {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"cdc/pipeline/connect"
 	"cdc/pipeline/spec"
 )
 
@@ -122,6 +123,30 @@ func formatOptions(formats ...string) (rows spec.Options) {
 		)
 	}
 	return rows
+}
+
+func noEffect(key, why string) *connect.Problem {
+	return &connect.Problem{Rule: "no-effect", Option: key, Warning: true, Message: key + " has no effect, since " + why, Fix: "remove it"}
+}
+
+// overridden finds the options of a sink that others leave without effect.
+func overridden(o spec.Values) (found []*connect.Problem) {
+	check := func(key string, idle bool, why string) {
+		if o.Has(key) && idle {
+			found = append(found, noEffect(key, why))
+		}
+	}
+	format := o.String(optionValueFormat)
+	check(optionMapping, o.Has(optionTopic), "every table goes to "+optionTopic)
+	check(optionWithSchema, format == canalJSON && o.Bool(optionWithSchema), "values are "+format)
+	check("json"+optionSkipNulls, true, "it concerns keys, which hold no NULL")
+	check(debeziumJSON+optionStandard, format == debeziumJSON && o.String(optionEnvelope) == "debezium", "the debezium envelope has its own encodings")
+	for _, other := range []string{debeziumJSON, canalJSON} {
+		for _, suffix := range []string{optionStandard, optionSkipNulls, optionNullKeyMode, optionNullKey} {
+			check(other+suffix, other != format, "values are "+format)
+		}
+	}
+	return found
 }
 
 func checked[T any](parse func(string) (T, error)) func(string) error {

@@ -180,9 +180,14 @@ func (o *owner) deleteRows(ctx context.Context, step connect.Step) error {
 	var rows change.Rows
 	flush := func() error {
 		defer rows.Reset()
+		var keys change.Buffer
 		w, now := connect.Write{Table: step.Table}, time.Now().UnixMicro()
 		for i := range rows.Len() {
-			w.Events = append(w.Events, connect.Change{Op: change.Delete, Before: rows.At(i), Time: now})
+			row := rows.At(i)
+			if !step.Whole {
+				row = step.Table.Identifying(&keys, row)
+			}
+			w.Events = append(w.Events, connect.Change{Op: change.Delete, Before: row, Time: now})
 		}
 		return o.commit(ctx, nil, w)
 	}

@@ -75,7 +75,7 @@ func newSelection(q connect.Query, t *folded) *selection {
 	for _, e := range q.Scope {
 		columns = append(columns, e.Column)
 	}
-	s := &selection{Query: q, table: t, decoder: newRowDecoder(columns)}
+	s := &selection{Query: q, table: t, decoder: newRowDecoder(columns, q.Table.Key)}
 	if s.Match == nil {
 		s.Match = q.Table.Key
 	}

@@ -199,7 +199,7 @@ func (s *sink) Check(ctx context.Context) ([]*connect.Problem, error) {
 	if err != nil || len(brokers) == 0 {
 		return nil, explain(err)
 	}
-	var problems []*connect.Problem
+	problems := overridden(s.options)
 	// Reading settings takes a grant that writing does not, so what is withheld goes unchecked.
 	broker, _ := admin.DescribeBrokerConfigs(ctx, brokers[0].NodeID)
 	if most, err := strconv.ParseInt(setting(broker, "transaction.max.timeout.ms"), 10, 64); err == nil && most < s.options.Int(optionTimeout) {

@@ -38,7 +38,7 @@ var Source = connect.SourceKind{
 		text(optionGroup, "The consumer group whose offsets mode group-offsets starts from. They are never changed."),
 		{Key: optionControl, Type: spec.String, Default: "_cdc", Check: checkTopic, Help: "As in the cdc pipeline that writes the topics, if one does."},
 		choice(optionValueFormat, "The format of record values. Either kind of JSON is recognised under the other's name.", debeziumJSON, canalJSON, debeziumAvro),
-		choice(optionKeyFormat, "The format of record keys. Each is recognised under any name.", "json", "csv", "avro-confluent"),
+		{Key: optionKeyFormat, Type: spec.String, Choices: []string{"json", "csv", "avro-confluent"}, NoEffect: "a key's format is recognised"},
 		{Key: optionWithSchema, Type: spec.Bool, NoEffect: "a value's schema is used if it has one"},
 		{Key: "properties.isolation.level", Type: spec.String, NoEffect: "only committed records are read"},
 	}...).With(registryOptions...),
@@ -143,10 +143,14 @@ func (s *source) Check(ctx context.Context, state string) ([]*connect.Problem, e
 	if err == nil && s.registry != nil {
 		err = s.registry.check(ctx)
 	}
-	if problem, ok := errors.AsType[*connect.Problem](err); ok {
-		return []*connect.Problem{problem}, nil
+	var problems []*connect.Problem
+	if mode := s.options.String(optionStartup); s.options.Has(optionGroup) && mode != "group-offsets" {
+		problems = append(problems, noEffect(optionGroup, "no offsets are committed, and the startup mode is "+mode))
 	}
-	return nil, err
+	if problem, ok := errors.AsType[*connect.Problem](err); ok {
+		return append(problems, problem), nil
+	}
+	return problems, err
 }
 
 func (s *source) list(ctx context.Context, ask func(context.Context, ...string) (kadm.ListedOffsets, error)) (o offsets, err error) {

@@ -40,12 +40,12 @@ func topicWith(t *testing.T, options block, records ...string) *source {
 }
 
 // follow prints the events from a position to the head.
-func follow(t *testing.T, s *source, from change.Position) (lines []string, err error) {
+func follow(t *testing.T, s *source, from change.Position, known ...*change.Table) (lines []string, err error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	head, err := s.Head(ctx)
 	must(t, err)
-	log, _, err := s.Start(ctx, connect.Resume{Position: from})
+	log, _, err := s.Start(ctx, connect.Resume{Position: from, Tables: known})
 	must(t, err)
 	feed, failed := connect.NewFeed(ctx), make(chan error, 1)
 	go func() { failed <- log.Run(ctx, feed) }()
@@ -222,6 +222,27 @@ func TestSourceTakesADeleteAndItsTombstoneOnce(t *testing.T) {
 	got, err := follow(t, topicWith(t, nil, insert, changeOf("a", key, "d", `{"id":1}`, "null"), key+"|", insert, key+"|"), "in:0")
 	if want := []string{"schema s.a [id] id:BIGINT", "insert 1", "delete 1", "insert 1", "delete 1"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestSourceResumesBetweenADeleteAndItsTombstone(t *testing.T) {
+	t.Parallel()
+	const key, other = `{"TableId":"s.a","id":1}`, `{"TableId":"s.a","id":2}`
+	insert := insertOf("a", `{"id":1}`)
+	for name, c := range map[string]struct {
+		before string
+		want   int
+	}{
+		"its delete":       {changeOf("a", key, "d", `{"id":1}`, "null"), 0},
+		"another's delete": {changeOf("a", other, "d", `{"id":2}`, "null"), 1},
+		"no delete":        {insert, 1},
+	} {
+		s := topicWith(t, nil, insert, c.before, key+"|")
+		known, err := s.Tables(t.Context())
+		must(t, err)
+		if got, err := follow(t, s, "in:2", known...); err != nil || len(got) != c.want {
+			t.Errorf("after %s: got %q, %v", name, got, err)
+		}
 	}
 }
 

@@ -28,7 +28,7 @@ const (
 type store struct {
 	// current brings a table up to date, with mu held. For exact, see cluster.scan.
 	current func(ctx context.Context, id change.TableID, exact bool) (*folded, error)
-	// strict fails a read at a value that does not fit its column. A sink's reads as NULL, so that it is compared and repaired.
+	// strict fails a read at a value that does not fit its column. A sink's is marked, so that it is compared and repaired.
 	strict         bool
 	binaryDecimals bool
 
@@ -57,7 +57,7 @@ func identityOf(t *change.Table) *change.Table {
 func (f *store) newTable(t *change.Table) *folded {
 	f.tables++
 	identity := identityOf(t)
-	return &folded{f.tables, identity, newRowDecoder(identity.Columns)}
+	return &folded{f.tables, identity, newRowDecoder(identity.Columns, identity.Key)}
 }
 
 func (f *store) close() {

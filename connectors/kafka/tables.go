@@ -23,8 +23,8 @@ type tables struct {
 	known  map[change.TableID]*table
 	// key and value hold an Avro record as JSON.
 	key, value []byte
-	// deleted has a hash of the key for each partition whose last record was a delete.
-	deleted map[partition]uint64
+	// last is of the last record that was read of each partition.
+	last map[partition]deletion
 }
 
 type table struct {
@@ -51,7 +51,7 @@ type table struct {
 }
 
 func (s *source) newTables(defs []*change.Table) *tables {
-	ts := &tables{source: s, known: map[change.TableID]*table{}, deleted: map[partition]uint64{}}
+	ts := &tables{source: s, known: map[change.TableID]*table{}, last: map[partition]deletion{}}
 	for _, def := range defs {
 		ts.adopt(def)
 	}
@@ -113,7 +113,7 @@ func (ts *tables) read(ctx context.Context, r *kgo.Record) (*table, error) {
 		return nil, err
 	}
 	m, err := parseMessage(value)
-	ts.noteDelete(r, m.op == change.Delete)
+	ts.note(r, m.op == change.Delete)
 	if declaration != nil {
 		m.schema = declaration
 	}

@@ -146,9 +146,7 @@ func fits(t *change.Type, value raw) bool {
 		v, err := new(style).parseDecimal(t, value)
 		whole, fraction, _ := bytes.Cut(bytes.TrimLeft(v.B, "-0"), []byte{'.'})
 		return err == nil && len(fraction) <= t.Scale && len(whole) <= t.Precision-t.Scale
-	case k.Nested():
-		return value[0] == '[' || value[0] == '{'
-	case !k.Numeric():
+	case !k.Numeric() && !k.Nested():
 		return value[0] == '"'
 	}
 	_, err := new(style).parseValue(t, value)

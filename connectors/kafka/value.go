@@ -3,6 +3,7 @@ package kafka
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"cdc/pipeline/change"
+	"cdc/pipeline/connect"
 )
 
 const secondsPerDay = 24 * 60 * 60
@@ -54,6 +56,14 @@ func (s *style) appendValue(dst []byte, t *change.Type, v *change.Value) ([]byte
 			return dst, errNotUTF8
 		}
 		return appendString(dst, v.B), nil
+	case change.Bytes:
+		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), v.B), '"'), nil
+	}
+	// The delete of a row without a key repeats what was read from the topic, fit or not.
+	if len(v.B) > 0 && v.B[0] == connect.Unlike[0] && json.Valid(v.B[1:]) {
+		return append(dst, v.B[1:]...), nil
+	}
+	switch t.Kind {
 	case change.TinyInt, change.SmallInt, change.Int, change.BigInt:
 		return strconv.AppendInt(dst, v.N, 10), nil
 	case change.UBigInt:
@@ -70,8 +80,6 @@ func (s *style) appendValue(dst []byte, t *change.Type, v *change.Value) ([]byte
 		return appendFloat(dst, v.Float(), 64), nil
 	case change.Decimal:
 		return s.appendDecimal(dst, t, v.B)
-	case change.Bytes:
-		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), v.B), '"'), nil
 	case change.Array, change.Map, change.Struct:
 		return s.appendNested(dst, t, v.B)
 	default:
@@ -196,11 +204,15 @@ func appendCount(dst []byte, t *change.Type, v *change.Value) ([]byte, error) {
 	return strconv.AppendInt(dst, n, 10), nil
 }
 
-func (s *style) appendNested(dst []byte, t *change.Type, elements []byte) (_ []byte, err error) {
-	brackets := "{}"
-	if t.Kind == change.Array {
-		brackets = "[]"
+func bracketsOf(k change.Kind) string {
+	if k == change.Array {
+		return "[]"
 	}
+	return "{}"
+}
+
+func (s *style) appendNested(dst []byte, t *change.Type, elements []byte) (_ []byte, err error) {
+	brackets := bracketsOf(t.Kind)
 	dst = append(dst, brackets[0])
 	for i := 0; len(elements) > 0 && err == nil; i++ {
 		var key, v change.Value

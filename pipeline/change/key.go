@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 // AppendKey appends bytes that are equal exactly when two rows of t have the
@@ -19,6 +20,19 @@ func (t *Table) AppendKey(dst []byte, r Row) []byte {
 		dst = AppendExact(dst, Normal(t.Columns[i].Type.Kind, r.At(i)))
 	}
 	return dst
+}
+
+// Identifying copies a row of t into dst, with Unknown for each column that is not needed to find it.
+func (t *Table) Identifying(dst *Buffer, r Row) Row {
+	start := dst.Cells()
+	for i := range t.Columns {
+		if len(t.Key) == 0 || slices.Contains(t.Key, i) {
+			dst.AppendCell(&r, i)
+		} else {
+			dst.AppendTag(Unknown)
+		}
+	}
+	return dst.Row(start, len(t.Columns))
 }
 
 // Normal picks one spelling for numbers that servers hold equal: 1.50 and 1.5, -0 and 0, any two NaNs.

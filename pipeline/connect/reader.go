@@ -52,5 +52,9 @@ type Reader interface {
 	Read(ctx context.Context, q Query, dst *change.Rows, step func() error) error
 }
 
+// Unlike starts a Stored value that stands for one which does not fit its column, and its text follows.
+// No value starts so, but for bytes. A Schemaless sink may give one in any column outside the key.
+const Unlike = "\xff"
+
 // ReadStep is how many bytes a Reader appends between calls of step.
 const ReadStep = 256 << 10

@@ -45,4 +45,7 @@ type Step struct {
 	Scope []Equal `json:"scope,omitempty"`
 	// Erase says that what the step removes must also leave the table's history, if the sink keeps one.
 	Erase bool `json:"erase,omitempty"`
+	// Whole says that no transform applies to the rows that the step removes. Otherwise they may
+	// hold what one has hidden since, and a History sink's deletes name them by their key alone.
+	Whole bool `json:"whole,omitempty"`
 }

@@ -104,7 +104,7 @@ func (d *draft) startOver(f *Feed, how action, what string) {
 	if how != mirror && !d.kind.History {
 		done = "its old rows were set aside in " + d.setAside(f.Scope).String()
 	}
-	d.step(connect.Step{Kind: connect.Clear, Scope: f.Scope})
+	d.step(connect.Step{Kind: connect.Clear, Scope: f.Scope, Whole: d.repeatsWhole(f)})
 	d.tell(f.Source, what, done)
 }
 
@@ -120,7 +120,7 @@ func (d *draft) drop(f *Feed) error {
 		d.startOver(f, mirror, what)
 		d.removeFeed(f.Source)
 	default:
-		d.step(connect.Step{Kind: connect.DropTable})
+		d.step(connect.Step{Kind: connect.DropTable, Whole: d.repeatsWhole(f)})
 		d.tell(f.Source, what, d.id.String()+" was dropped")
 		d.sink = d.sink.dropped()
 	}

@@ -45,6 +45,9 @@ func (r *revision) place(id change.TableID, changed []*mapping) error {
 	}
 	d := r.newDraft(id, old.clone())
 	members := d.members(changed)
+	if err := d.checkRetraction(members); err != nil {
+		return err
+	}
 	err := d.update(members)
 	if why := rebuild(""); errors.As(err, &why) {
 		return r.rebuild(old, members, why)

@@ -149,7 +149,7 @@ func unpad(length int) func(change.Value) change.Value {
 }
 
 // unlike starts the text of a value that has no equal in the type it is compared in. No such value starts so.
-const unlike = "\xff"
+const unlike = connect.Unlike
 
 // lenient returns an exact conversion that does not fail, or nil if the types have one form.
 func (p *pair) lenient(from, to change.Type) func(change.Value) change.Value {
@@ -165,7 +165,7 @@ func (p *pair) lenient(from, to change.Type) func(change.Value) change.Value {
 	}
 	converter, _ := expr.NewConverter(from, to, p.Pipeline.Zone) // without one, no value has an equal
 	return func(v change.Value) change.Value {
-		if v.Tag == change.Null {
+		if v.Tag == change.Null || from.Kind != change.String && unconverted(from.Kind, v) {
 			return v
 		}
 		if converter != nil {

@@ -116,5 +116,21 @@ func (p *pair) overwrites(ctx context.Context, suspects []*suspect) ([]connect.W
 			removed.Deletes = append(removed.Deletes, buf.AppendRow(found.raw))
 		}
 	})
+	if p.Sink.History {
+		return []connect.Write{asEvents(removed, added)}, err
+	}
 	return []connect.Write{removed, added}, err
+}
+
+// asEvents spells a repair for a History sink. Its deletes repeat no more than they must of rows that may predate a mask.
+func asEvents(removed, added connect.Write) connect.Write {
+	var keys change.Buffer
+	w := connect.Write{Table: removed.Table}
+	for _, row := range removed.Deletes {
+		w.Events = append(w.Events, connect.Change{Op: change.Delete, Before: w.Table.Identifying(&keys, row)})
+	}
+	for _, row := range slices.Concat(added.Inserts, added.Upserts) {
+		w.Events = append(w.Events, connect.Change{Op: change.Insert, After: row})
+	}
+	return w
 }
