@@ -110,3 +110,15 @@ func (b *Batch) Rows(e *Event) (before, after Row) {
 	}
 	return before, after
 }
+
+// MoveTail moves the events after the first n, with their rows, to the end of dst.
+func (b *Batch) MoveTail(n int, dst *Batch) {
+	for i := n; i < len(b.Events); i++ {
+		before, after := b.Rows(&b.Events[i])
+		dst.Add(b.Events[i])
+		dst.AppendRow(before)
+		dst.AppendRow(after)
+	}
+	clear(b.Events[n:])
+	b.Events = b.Events[:n]
+}

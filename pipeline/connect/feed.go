@@ -50,19 +50,15 @@ func NewFeed(ctx context.Context) *Feed {
 // Add starts an event and returns the buffer to append its rows to, as Batch.Add
 // describes. It blocks while the engine is behind, for however long that is.
 func (f *Feed) Add(e change.Event) (*change.Buffer, error) {
-	first := !f.open
 	f.begin()
 	// Sink DDL commits at the last boundary, and a crash then must not replay older transactions across it.
-	if first && e.Op >= change.Schema && len(f.position) > 0 {
-		if err := f.send(); err != nil {
+	// So none shares a batch with a schema change, or with a huge transaction that may yet bring one.
+	if len(f.position) > 0 && (e.Op >= change.Schema || f.batch.Size() >= hugeBatch) {
+		if err := f.sendCommitted(); err != nil {
 			return nil, err
 		}
-		f.mu.Lock()
-		f.begun = f.sent + 1
-		f.mu.Unlock()
 	}
 	if f.batch.Size() >= hugeBatch {
-		f.position = f.position[:0]
 		if err := f.send(); err != nil {
 			return nil, err
 		}
@@ -126,6 +122,21 @@ func (f *Feed) send() error {
 	f.mu.Lock()
 	b := f.cut()
 	f.mu.Unlock()
+	return f.deliver(b)
+}
+
+// sendCommitted passes on the transactions before the open one, whose events start the next batch.
+func (f *Feed) sendCommitted() error {
+	f.mu.Lock()
+	whole := f.whole
+	b := f.cut()
+	f.begun = f.sent + 1
+	f.mu.Unlock()
+	b.MoveTail(whole, f.batch)
+	return f.deliver(b)
+}
+
+func (f *Feed) deliver(b *change.Batch) error {
 	if f.Blocked != nil && len(f.batches) == cap(f.batches) {
 		f.Blocked(true)
 		defer f.Blocked(false)
