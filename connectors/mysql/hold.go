@@ -65,7 +65,7 @@ func (l *log) steer(ctx context.Context, e binlog.Event) error {
 	case binlog.StartXA:
 		l.holds = true
 	case binlog.Savepoint:
-		l.holds, l.savepoints = true, append(l.savepoints, savepoint{e.Name, l.held.size()})
+		l.holds, l.savepoints = true, append(l.savepoints, savepoint{e.Name, l.held.Size()})
 	case binlog.RollbackTo, binlog.Rollback:
 		l.rollback(e.Name)
 	case binlog.Prepare:
@@ -89,12 +89,12 @@ func (l *log) steer(ctx context.Context, e binlog.Event) error {
 func (l *log) rollback(name string) {
 	for i, s := range slices.Backward(l.savepoints) {
 		if s.name == name {
-			l.held.truncate(s.size)
+			l.held.Truncate(s.size)
 			l.savepoints = l.savepoints[:i+1]
 			return
 		}
 	}
-	l.held.truncate(0)
+	l.held.Truncate(0)
 	l.staleWhere("a transaction was rolled back after its rows were logged", func(t *table) bool { return t.lastTx == l.stream.Tx.ID })
 }
 
@@ -107,7 +107,7 @@ func (l *log) decide(ctx context.Context, e binlog.Event) error {
 		return nil
 	}
 	delete(l.prepared, e.Name)
-	defer tx.events.close()
+	defer tx.events.Close()
 	if e.Kind == binlog.RollbackXA {
 		return nil
 	}
@@ -115,10 +115,10 @@ func (l *log) decide(ctx context.Context, e binlog.Event) error {
 }
 
 func (l *log) deliver(ctx context.Context, events *spool) error {
-	if events.size() == 0 {
+	if events.Size() == 0 {
 		return nil
 	}
-	defer events.close()
+	defer events.Close()
 	if l.old {
 		return nil
 	}
@@ -143,8 +143,8 @@ func (h *holding) oldestPrepared() *binlog.Position {
 }
 
 func (h *holding) release() {
-	h.held.close()
+	h.held.Close()
 	for _, tx := range h.prepared {
-		tx.events.close()
+		tx.events.Close()
 	}
 }

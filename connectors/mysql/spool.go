@@ -1,8 +1,6 @@
 package mysql
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +9,7 @@ import (
 	"slices"
 
 	"cdc/connectors/mysql/binlog"
+	"cdc/pipeline/connect"
 )
 
 const (
@@ -18,48 +17,19 @@ const (
 	spoolHeader = 6
 )
 
-// spool is a run of events whose older part is in a file without a name.
-type spool struct {
-	file    *os.File
-	spilled int64
-	tail    []byte
-}
-
-func (s *spool) size() int64 { return s.spilled + int64(len(s.tail)) }
+// spool is a run of events.
+type spool struct{ connect.Spool }
 
 func (s *spool) add(e binlog.Event) error {
-	s.tail = append(binary.LittleEndian.AppendUint32(append(s.tail, byte(e.Kind), e.Type), uint32(len(e.Body))), e.Body...)
-	if len(s.tail) < spoolMemory {
-		return nil
-	}
-	if err := s.spill(); err != nil {
+	s.Tail = append(binary.LittleEndian.AppendUint32(append(s.Tail, byte(e.Kind), e.Type), uint32(len(e.Body))), e.Body...)
+	if err := s.Spill(spoolMemory); err != nil {
 		return fmt.Errorf("cannot hold an undecided transaction in %s: %w", os.TempDir(), err)
 	}
 	return nil
 }
 
-func (s *spool) spill() (err error) {
-	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "cdc-binlog-"); err != nil {
-			return err
-		}
-		_ = os.Remove(s.file.Name()) // where an open file cannot be removed, close does it
-	}
-	_, err = s.file.WriteAt(s.tail, s.spilled)
-	s.spilled, s.tail = s.size(), s.tail[:0]
-	return err
-}
-
-func (s *spool) truncate(size int64) {
-	s.spilled = min(s.spilled, size)
-	s.tail = s.tail[:size-s.spilled]
-}
-
 func (s *spool) each(use func(binlog.Event) error) error {
-	var in io.Reader = bytes.NewReader(s.tail)
-	if s.file != nil {
-		in = bufio.NewReader(io.MultiReader(io.NewSectionReader(s.file, 0, s.spilled), in))
-	}
+	in := s.Reader()
 	var header [spoolHeader]byte
 	var body []byte
 	for {
@@ -77,14 +47,4 @@ func (s *spool) each(use func(binlog.Event) error) error {
 			return err
 		}
 	}
-}
-
-// close empties the spool, which may be used again.
-func (s *spool) close() {
-	if s.file != nil {
-		_ = s.file.Close()
-		_ = os.Remove(s.file.Name())
-		s.tail = nil
-	}
-	*s = spool{tail: s.tail[:0]}
 }

@@ -78,7 +78,7 @@ func (all *transactions) find(id xid, scn uint64) *transaction {
 }
 
 func (all *transactions) end(tx *transaction) {
-	tx.spool.close()
+	tx.spool.Close()
 	delete(all.open, tx.id)
 	if all.latest[tx.id.slot] == tx {
 		delete(all.latest, tx.id.slot)
@@ -141,7 +141,7 @@ func (tx *transaction) isNew(scn uint64) bool {
 	return true
 }
 
-func (tx *transaction) empty() bool { return tx.spool.size() == 0 }
+func (tx *transaction) empty() bool { return tx.spool.Size() == 0 }
 
 func (tx *transaction) number(id change.TableID) int {
 	i := slices.IndexFunc(tx.tables, func(t touched) bool { return t.id == id })
@@ -178,7 +178,7 @@ func (tx *transaction) undo(r record, mirrored bool) error {
 	if !mirrored || tx.tables[r.table].unsure || bytes.HasPrefix(r.rowID[6:], []byte("AAAAAAAAAAA")) {
 		reach = 0
 	}
-	for end := tx.spool.size(); end > 0 && reach > 0; reach-- {
+	for end := tx.spool.Size(); end > 0 && reach > 0; reach-- {
 		earlier, start, err := tx.spool.before(end)
 		switch {
 		case err != nil:

@@ -68,7 +68,7 @@ func TestThreadsAreCheckedOneByOne(t *testing.T) {
 // A block of inserted rows may be undone in any order, also when it is on disk.
 func TestUndoOutOfOrder(t *testing.T) {
 	tx := &transaction{tables: make([]touched, 1)}
-	defer tx.spool.close()
+	defer tx.spool.Close()
 	of := func(op byte, n int) record {
 		return record{op: op, rowID: [rowIDSize]byte(fmt.Appendf(nil, "%018d", n)), sql: fmt.Appendf(nil, "%-*d", spoolMemory/4, n)}
 	}
@@ -76,7 +76,7 @@ func TestUndoOutOfOrder(t *testing.T) {
 	for n := range 10 {
 		err = errors.Join(err, tx.add(of(opInsert, n), 1))
 	}
-	if tx.spool.file == nil {
+	if tx.spool.Size() == int64(len(tx.spool.Tail)) {
 		t.Fatal("nothing was spilled")
 	}
 	for _, n := range []int{1, 5, 6, 7, 8, 9} {
