@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,7 @@ type Repair struct {
 
 	session *reconcile.Session
 	fixes   []reconcile.Fix
+	strays  bool
 }
 
 // PlanRepair works out a repair and changes nothing.
@@ -31,6 +33,10 @@ func PlanRepair(session *reconcile.Session, report *reconcile.Report) *Repair {
 		}
 		if !r.Direct {
 			r.fixes = append(r.fixes, t.Fixes...)
+		}
+		if t.Strays > 0 {
+			r.strays = true
+			r.Steps = append(r.Steps, fmt.Sprintf("delete %d of the rows of %s, which belong to none of its sources", t.Strays, t.Table))
 		}
 	}
 	copied := map[change.TableID]bool{}
@@ -61,11 +67,16 @@ func (r *Repair) Apply(ctx context.Context) error {
 	if r.Direct {
 		return s.Overwrite(ctx)
 	}
+	// Strays go first, since under a loose collation one may have the key of a missing row.
+	var err error
+	if r.strays {
+		err = s.RemoveStrays(ctx)
+	}
 	requests := make([]checkpoint.Request, len(r.fixes))
 	for i, f := range r.fixes {
 		if requests[i].Table = f.Source.ID; f.Copy == "" {
 			requests[i].Keys, requests[i].KeyTypes = f.Keys, f.KeyTypes()
 		}
 	}
-	return request(ctx, engine.Config{Pipeline: s.Pipeline, Source: s.Source, Sink: s.Sink, Log: s.Log}, s.OpenSink(), requests...)
+	return errors.Join(err, request(ctx, engine.Config{Pipeline: s.Pipeline, Source: s.Source, Sink: s.Sink, Log: s.Log}, s.OpenSink(), requests...))
 }

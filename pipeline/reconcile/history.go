@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -37,12 +38,24 @@ type Gate struct {
 // placeKeys are the options that say which server, database or file a block means.
 var placeKeys = []string{"hostname", "port", "database", "database-name", "path"}
 
+var (
+	// addressKey matches the options that do so in other connectors.
+	addressKey = regexp.MustCompile(`(^|[.-])(hosts|servers|fenodes|url|uri|warehouse|endpoint|project|dataset|topic|pdb\.name)$|^schema$`)
+	// credentials matches the parts of an address that may hold a secret.
+	credentials = regexp.MustCompile(`[^/,]*@|[?;].*`)
+)
+
 func (r *run) scope() string {
 	p := r.Pipeline
 	text := fmt.Appendf(nil, "%q %q %q", p.Name, r.Where, r.Against)
 	for _, block := range []spec.Block{p.Source, p.Sink} {
 		for _, key := range placeKeys {
 			text = fmt.Appendf(text, " %q", block.Options.String(key))
+		}
+		for _, o := range block.Options.Table() {
+			if addressKey.MatchString(o.Key) && block.Options.Has(o.Key) {
+				text = fmt.Appendf(text, " %s=%q", o.Key, credentials.ReplaceAllString(block.Options.String(o.Key), ""))
+			}
 		}
 	}
 	for _, t := range r.tables {

@@ -10,6 +10,7 @@ import (
 	"cdc/pipeline/change"
 	"cdc/pipeline/checkpoint"
 	"cdc/pipeline/connect"
+	"cdc/pipeline/plan"
 )
 
 // mendKeys is how many keys' rows are held and written at once.
@@ -29,7 +30,7 @@ func (s *Session) Overwrite(ctx context.Context) (err error) {
 			return problem("repair", "mend the table's definition, or let the pipeline's own engine create it", "%s cannot be repaired: %s", p.result.Table, p.damage)
 		}
 	}
-	name := s.Pipeline.Name + " (repair)"
+	name := s.repairName()
 	owner, err := s.sink.Own(ctx, name)
 	if err != nil {
 		return fmt.Errorf("sink: %w", err)
@@ -46,10 +47,45 @@ func (s *Session) Overwrite(ctx context.Context) (err error) {
 		}
 		return err
 	}
+	return r.mend(ctx, owner)
+}
+
+// RemoveStrays compares again and deletes the rows of merged tables that belong to none of
+// their sources. The pipeline never writes such rows, so it has no change to order this with.
+func (s *Session) RemoveStrays(ctx context.Context) (err error) {
+	r := s.newRun()
+	if err := r.lay(ctx); err != nil {
+		return err
+	}
+	r.pairs = slices.DeleteFunc(r.pairs, func(p *pair) bool { return p.scopes == nil })
+	name := s.repairName()
+	if s.Sink.Interval { // its staged commits allow a table one writer
+		name = s.Pipeline.Name
+	}
+	owner, err := s.sink.Own(ctx, name)
+	if errors.Is(err, connect.ErrOwned) && s.Sink.Interval {
+		return problem("repair", "stop it, and repair again", "rows that belong to no source can be deleted from the %s sink only while the pipeline is not running", s.Sink.Type)
+	} else if err != nil {
+		return fmt.Errorf("sink: %w", err)
+	}
+	defer owner.Close()
+	if !s.Sink.Interval {
+		defer func() { err = errors.Join(err, owner.Forget(context.WithoutCancel(ctx))) }()
+	}
+	return r.mend(ctx, owner)
+}
+
+func (s *Session) repairName() string { return s.Pipeline.Name + " (repair)" }
+
+// mend compares the run's pairs and writes over what differs.
+func (r *run) mend(ctx context.Context, owner connect.Owner) error {
 	var writing sync.Mutex
 	r.mender = func(ctx context.Context, p *pair, suspects []*suspect) error {
 		for part := range slices.Chunk(suspects, mendKeys) {
 			writes, err := p.overwrites(ctx, part)
+			if err == nil && p.scopes != nil {
+				err = p.checkScopes(ctx)
+			}
 			if err != nil {
 				return err
 			}
@@ -62,6 +98,29 @@ func (s *Session) Overwrite(ctx context.Context) (err error) {
 		return nil
 	}
 	return r.comparePairs(ctx)
+}
+
+// checkScopes makes sure that rows just read are no source's. The checkpoint has a source before the sink has its rows.
+func (p *pair) checkScopes(ctx context.Context) error {
+	state, err := checkpoint.Load(ctx, p.sink, p.Pipeline.Name)
+	if err != nil {
+		return fmt.Errorf("sink: %w", err)
+	}
+	unknown := func(f *plan.Feed) bool { return !p.scopes[scopeName(f.Scope)] }
+	i := slices.IndexFunc(state.Sinks, func(s *plan.SinkTable) bool { return s.Table.ID == p.shape.ID })
+	if i < 0 || len(state.Intent) > 0 || slices.ContainsFunc(state.Sinks[i].Feeds, unknown) {
+		return problem("repair", "let the pipeline catch up, and repair again", "the table's sources are changing, so it is not known which rows belong to none")
+	}
+	return nil
+}
+
+// scopeName is equal for two scopes that select the same rows.
+func scopeName(scope []connect.Equal) string {
+	var name []byte
+	for _, e := range scope {
+		name = change.AppendExact(change.AppendExact(name, change.StringValue(e.Column.Name)), change.Normal(e.Column.Type.Kind, e.Value))
+	}
+	return string(name)
 }
 
 func commit(ctx context.Context, owner connect.Owner, writes []connect.Write) error {

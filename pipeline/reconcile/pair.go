@@ -34,6 +34,8 @@ type pair struct {
 	targets []*plan.Target
 	// keeps says that rows which only the sink has are there on purpose.
 	keeps bool
+	// scopes, by scopeName, are those of a merged table's sources, if the pair is the rows in none of them and a repair may delete those.
+	scopes map[string]bool
 	// whole says that each input is read at once, not by ranges.
 	whole bool
 	// damage, if set, is a fault of the whole table that only a copy mends.
@@ -137,6 +139,9 @@ func (p *pair) publish() {
 	t.Differences = t.Differences[:min(len(t.Differences), p.Samples)]
 	if p.unchecked {
 		t.note("so many rows differ that not all were checked again; rows that were being written may be among the counts")
+	}
+	if p.scopes != nil {
+		t.Strays += p.counts.Extra
 	}
 	if fix, ok := p.finishFix(); ok {
 		t.Fixes = append(t.Fixes, fix)

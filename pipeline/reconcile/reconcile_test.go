@@ -82,10 +82,103 @@ func TestMergedShards(t *testing.T) {
 	f.catchUp()
 	f.expect()
 	f.exec(f.sink, "UPDATE all_rows SET v = 'b' WHERE v = 'c'; UPDATE all_rows SET _cdc_source = 'main.s9' WHERE id = 1")
-	const stray = "all.rows: extra id=1, _cdc_source=main.s9"
-	f.expect("all.rows: changed id=2, _cdc_source=main.s2 in v", "all.rows: missing id=1, _cdc_source=main.s1", stray)
+	f.expect("all.rows: changed id=2, _cdc_source=main.s2 in v", "all.rows: missing id=1, _cdc_source=main.s1", "all.rows: extra id=1, _cdc_source=main.s9")
 	f.repair()
-	f.expect(stray)
+	f.expect()
+}
+
+const strayRows = "INSERT INTO all_rows (id, v, _cdc_source) VALUES (2, 'x', 'main.s8'), (2, 'y', 'main.s9');"
+
+func TestStraysGoBesideARunningPipelineAndKeptRowsStay(t *testing.T) {
+	f := newFixture(t, merge, shards)
+	e := f.start()
+	f.exec(f.source, "DROP TABLE s2")
+	f.check(e.CatchUp(f.Context()))
+	f.exec(f.sink, strayRows)
+	if plan := f.repair(); !strings.HasPrefix(plan, "delete 2 of the rows of all.rows") {
+		t.Errorf("the plan is to %s", plan)
+	}
+	if total := f.expect().Total(); total.Kept != 2 {
+		t.Errorf("%d rows of the dropped shard are left, want 2", total.Kept)
+	}
+}
+
+func TestStraysOfATableWithoutKey(t *testing.T) {
+	f := newFixture(t, merge, strings.ReplaceAll(shards, "PRIMARY KEY", ""))
+	f.catchUp()
+	f.exec(f.sink, strayRows+strayRows)
+	f.repair()
+	f.expect()
+}
+
+func TestStraysInASinkWithOneWriter(t *testing.T) {
+	f := newFixture(t, merge, shards)
+	f.catchUp()
+	f.exec(f.sink, strayRows)
+	f.Sink.Interval = true
+	f.repair()
+	if !f.expect().Checkpointed {
+		t.Error("the repair took the checkpoint with it")
+	}
+	f.Sink.Interval = false
+	f.start()
+	f.exec(f.sink, strayRows)
+	f.Sink.Interval = true
+	if _, err := f.tryRepair(); err == nil || !strings.Contains(err.Error(), "stop it") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// joining is a sink at which something happens once a repair has worked out the table's sources.
+type joining struct {
+	connect.Sink
+	happen func()
+}
+
+func (s joining) Own(ctx context.Context, name string) (connect.Owner, error) {
+	s.happen()
+	return s.Sink.Own(ctx, name)
+}
+
+func TestAShardThatJoinsDuringARepairIsNoStray(t *testing.T) {
+	f := newFixture(t, strings.Replace(merge, "[12]", "[123]", 1), shards)
+	e := f.start()
+	f.exec(f.sink, strayRows)
+	open := f.Sink.Open
+	f.Sink.Open = func(ctx context.Context, cfg connect.Config) (connect.Sink, error) {
+		sink, err := open(ctx, cfg)
+		return joining{sink, func() {
+			f.exec(f.source, "CREATE TABLE s3 (id INTEGER PRIMARY KEY, v TEXT); INSERT INTO s3 VALUES (1, 'e')")
+			f.check(e.CatchUp(ctx))
+		}}, err
+	}
+	if _, err := f.tryRepair(); err == nil || !strings.Contains(err.Error(), "sources are changing") {
+		t.Errorf("got %v", err)
+	}
+	f.Sink.Open = open
+	f.repair()
+	if total := f.expect().Total(); total.Rows != 5 {
+		t.Errorf("%d rows, want 5", total.Rows)
+	}
+}
+
+func TestScopeTellsAddressesApart(t *testing.T) {
+	f := newFixture(t, "", shards)
+	f.catchUp()
+	path := f.Pipeline.Sink.Options.String("path")
+	scope := func(uri string) string {
+		values, err := f.Sink.Options.With(spec.Option{Key: "catalog.uri", Type: spec.String}).Values(map[string]string{"path": path, "catalog.uri": uri})
+		f.check(err)
+		f.Pipeline.Sink.Options = values
+		return f.expect().Scope
+	}
+	first := scope("thrift://staging:9083")
+	if first == scope("thrift://production:9083") {
+		t.Error("clean runs on one server would open the gate of another")
+	}
+	if first != scope("thrift://me:secret@staging:9083?token=secret") {
+		t.Error("the scope depends on a secret")
+	}
 }
 
 func TestShardsThatAnotherEngineMerged(t *testing.T) {

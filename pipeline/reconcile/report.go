@@ -78,6 +78,8 @@ type Table struct {
 	Differences []Difference `json:"differences,omitempty"`
 	// Fixes say what to read again to make the table equal.
 	Fixes []Fix `json:"-"`
+	// Strays are the extra rows that Session.RemoveStrays would delete.
+	Strays int64 `json:"-"`
 }
 
 // Skipped is a column that was not compared.

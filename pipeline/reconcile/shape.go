@@ -123,8 +123,13 @@ func (l *layout) addStrays(result *Table, s *plan.SinkTable, t *plan.Target) {
 	}
 	p.shape.Key, p.ignored = sharedKey(t.Table, p.shape), make([]bool, len(p.shape.Columns))
 
-	fates := map[string]fate{}
+	fates, scopes := map[string]fate{}, map[string]bool{}
+	// A table that the pipeline has yet to adopt is someone else's, and events cannot be deleted.
+	if l.stored[s.Table.ID] != nil && !l.Sink.History {
+		p.scopes = scopes
+	}
 	for _, f := range s.Feeds {
+		scopes[scopeName(f.Scope)] = true
 		var scope []byte
 		for _, e := range f.Scope {
 			scope = change.AppendExact(scope, change.Normal(e.Column.Type.Kind, e.Value))
