@@ -109,6 +109,7 @@ func Checks() []*Rule {
 		fails("key-dropped", "The projection leaves out a column of the table's key."),
 		fails("primary-keys", "primary-keys names a column that the output lacks."),
 		fails("partition-keys", "partition-keys names a column that the output lacks."),
+		fails("partition-table", "partition.key names a table that the pipeline does not write."),
 		fails("null-key", "A column of the sink's key is NULL."),
 		fails("merge-keys", "Tables that share a sink table have different keys."),
 		fails("volatile-key", "The sink's key depends on more than the row."),

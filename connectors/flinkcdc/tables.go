@@ -54,7 +54,7 @@ func typeInIceberg(t change.Type) change.Type {
 
 func paimonTable(p *spec.Pipeline, t *change.Table, _ []change.TableID) (connect.FlinkTable, error) {
 	properties := p.Sink.Options.Prefixed(catalog)
-	if len(t.PartitionKeys) > 0 || strings.Contains(p.Sink.Options.String("partition.key"), t.ID.String()+":") {
+	if len(connect.PartitionKeys(p.Sink.Options, t)) > 0 {
 		return connect.FlinkTable{}, fmt.Errorf("table %s is partitioned, and Paimon's connector takes no definition that differs from its own"+
 			"\nhelp: in Flink SQL, CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = ...) has every table", t.ID)
 	}

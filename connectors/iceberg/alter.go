@@ -13,6 +13,7 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
+	"cdc/connectors/lake"
 	"cdc/pipeline/change"
 	"cdc/pipeline/connect"
 	"cdc/pipeline/expr"
@@ -20,29 +21,32 @@ import (
 
 func (o *owner) Alter(ctx context.Context, steps []connect.Step) error {
 	for i, step := range steps {
-		if err := o.fence(ctx); err != nil {
-			return err
-		}
 		t := o.table(step.Table.ID)
 		t.forget()
 		var err error
-		switch step.Kind {
-		case connect.CreateTable:
+		if step.Kind == connect.CreateTable {
 			err = o.create(ctx, t, step.Table)
-		case connect.DropTable:
-			err = o.drop(ctx, t, step.Erase)
-		default:
-			if err = o.reload(ctx, t); step.Kind == connect.SetAside && errors.Is(err, connect.ErrSchemaMoved) {
-				err = nil // a table that is gone has no rows to keep
-			} else if err == nil && !t.version.overtaken(step, steps[i+1:]) {
-				err = o.retry(ctx, t, func() error { return o.alter(ctx, t, step) })
-			}
+		} else {
+			err = o.announced(ctx, t.id, func() error { return o.step(ctx, t, step, steps[i+1:]) })
 		}
 		if t.forget(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (o *owner) step(ctx context.Context, t *managed, step connect.Step, later []connect.Step) error {
+	if step.Kind == connect.DropTable {
+		return o.drop(ctx, t, step.Erase)
+	}
+	switch err := o.reload(ctx, t); {
+	case step.Kind == connect.SetAside && errors.Is(err, connect.ErrSchemaMoved):
+		return nil // a table that is gone has no rows to keep
+	case err != nil || t.version.overtaken(step, later):
+		return err
+	}
+	return o.retry(ctx, t, func() error { return o.alter(ctx, t, step) })
 }
 
 // overtaken reports whether a later step of the same call has run, and renamed or dropped what this one is about.
@@ -60,7 +64,8 @@ func (v *version) overtaken(step connect.Step, later []connect.Step) bool {
 }
 
 func (o *owner) create(ctx context.Context, t *managed, def *change.Table) (err error) {
-	if t.version, err = o.load(ctx, def.ID); t.version != nil || err != nil {
+	t.version, err = o.load(ctx, def.ID)
+	if err = cmp.Or(o.fence(ctx), err); t.version != nil || err != nil {
 		return err
 	}
 	lastID := len(def.Columns)
@@ -73,12 +78,7 @@ func (o *owner) create(ctx context.Context, t *managed, def *change.Table) (err 
 		key = append(key, k+1)
 	}
 	schema := iceberg.NewSchemaWithIdentifiers(0, key, fields...)
-	partitions, _ := partitionItems(o.options.String(keyPartitions))
-	items, listed := partitions[def.ID.String()]
-	if !listed {
-		items = def.PartitionKeys
-	}
-	spec, err := specFor(def, schema, items)
+	spec, err := specFor(def, schema, connect.PartitionKeys(o.options, def))
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,15 @@ func (o *owner) create(ctx context.Context, t *managed, def *change.Table) (err 
 	if def.Comment != "" {
 		props["comment"] = def.Comment
 	}
-	maps.Copy(props, o.options.Prefixed(tablePrefix))
+	own := map[string]string{}
+	for key, value := range def.Options {
+		own[tablePrefix+key] = value
+	}
+	options, err := o.options.With(own)
+	if err != nil {
+		return &connect.Problem{Rule: "iceberg-option", Message: fmt.Sprintf("the table-options of %s: %v", def.ID, err), Fix: "correct the transform's table-options"}
+	}
+	maps.Copy(props, options.Prefixed(tablePrefix))
 	props[table.PropertyFormatVersion], props[propertyID] = "2", def.ID.String()
 	id := identifier(def.ID)
 	if err := ensureNamespace(ctx, o.catalog, id[:len(id)-1]); err != nil {
@@ -151,7 +159,11 @@ func (o *owner) alter(ctx context.Context, t *managed, step connect.Step) (err e
 	return o.erase(ctx, t, step.Kind == connect.DropColumn)
 }
 
+// apply changes a table's metadata, unless another runner has taken over.
 func (o *owner) apply(ctx context.Context, t *managed, updates ...table.Update) error {
+	if err := o.fence(ctx); err != nil {
+		return err
+	}
 	next, err := o.update(ctx, t.version, updates...)
 	if err == nil {
 		t.version = next
@@ -230,22 +242,6 @@ func (o *owner) retype(ctx context.Context, t *managed, step connect.Step) error
 	})
 }
 
-// typed gives every column of a table, with the types that a step has for those it names.
-func typed(v *version, step connect.Step) *change.Table {
-	all := describe(v.id, v.schema())
-	for i, c := range all.Columns {
-		if j := step.Table.Index(c.Name); j >= 0 && (c.Name == step.Column || c.Name == step.From) {
-			all.Columns[i].Type = step.Table.Columns[j].Type
-		}
-		for _, e := range step.Scope {
-			if e.Column.Name == c.Name {
-				all.Columns[i].Type = e.Column.Type
-			}
-		}
-	}
-	return all
-}
-
 // within returns the test of a scope on rows of t.
 func within(t *change.Table, scope []connect.Equal) (func(change.Row) bool, error) {
 	var key, want []byte
@@ -266,7 +262,7 @@ func within(t *change.Table, scope []connect.Equal) (func(change.Row) bool, erro
 }
 
 func (o *owner) fill(ctx context.Context, t *managed, step connect.Step) error {
-	all := typed(t.version, step)
+	all := lake.Typed(describe(t.id, t.version.schema()), step)
 	at, from := all.Index(step.Column), all.Index(step.From)
 	if at < 0 || step.From != "" && from < 0 {
 		return changed(t.id, "lacks column %q, or the one that fills it", step.Column)

@@ -161,15 +161,6 @@ func TestAPurgeThatMayRemoveNoFilesIsRefused(t *testing.T) {
 	r.expect(notes, numbered(0, 3, "a")...)
 }
 
-func TestAnUpdateWithoutThePartitionColumnIsRefused(t *testing.T) {
-	r := onDisk(t)
-	notes := r.notes("notes", 1, "note")
-	r.write(connect.Write{Table: notes, Inserts: numbered(0, 2, "a")})
-	r.expectProblem(r.attempt(connect.Write{Table: notes.KeyTable(), Upserts: []change.Row{row(n(0))}}), `partitioned by column "note"`)
-	r.write(connect.Write{Table: notes.KeyTable(), Deletes: []change.Row{row(n(1))}})
-	r.expect(notes, numbered(0, 1, "a")...)
-}
-
 func TestATableWithAnotherCodecIsRefused(t *testing.T) {
 	r := onDisk(t)
 	notes := r.notes("notes", 1)

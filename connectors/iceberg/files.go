@@ -8,24 +8,19 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"cdc/connectors/lake"
 	"cdc/pipeline/change"
 )
 
 const (
-	defaultRowGroup = 16 << 20
-	defaultFileSize = 128 << 20
-	maxFileRows     = 1 << 30
+	maxFileRows = 1 << 30
 	// A few busy files are encoded as their rows come. Rows of the others wait, in memory and then in the spool.
 	maxEncoding = 4
 	busyRows    = 1000
 	idleTurns   = 4
 	maxWaiting  = 16 << 20
 	maxEncoded  = 160 << 20
-	// boundBytes is how much of a long value a manifest keeps as a column's bound.
-	boundBytes = 32
 )
 
 // shape is rows of certain columns on their way into one table.
@@ -62,7 +57,21 @@ type bucket struct {
 	turn    int
 }
 
+// section is a part of a scratch file.
 type section struct{ start, size int64 }
+
+func (s section) read(from *os.File, into []byte) ([]byte, error) {
+	into = slices.Grow(into[:0], int(s.size))[:s.size]
+	_, err := from.ReadAt(into, s.start)
+	return into, err
+}
+
+func appendExact(dst []byte, row change.Row) []byte {
+	for i := range row.Len() {
+		dst = change.AppendExact(dst, row.At(i))
+	}
+	return dst
+}
 
 // loader writes the files of any number of tables and partitions in bounded memory.
 type loader struct {
@@ -185,9 +194,7 @@ func (l *loader) hold(b *bucket, rows []change.Row) error {
 		l.holding = append(l.holding, b)
 	}
 	for _, row := range rows {
-		for i := range row.Len() {
-			b.waiting = change.AppendExact(b.waiting, row.At(i))
-		}
+		b.waiting = appendExact(b.waiting, row)
 	}
 	added := len(b.waiting) - before
 	b.raw += int64(added)
@@ -222,8 +229,7 @@ func (l *loader) begin(b *bucket) (err error) {
 	}
 	var data []byte
 	for _, s := range b.spooled {
-		data = slices.Grow(data[:0], int(s.size))[:s.size]
-		if _, err := l.spool.ReadAt(data, s.start); err != nil {
+		if data, err = s.read(l.spool, data); err != nil {
 			return err
 		}
 		if err := b.replay(data); err != nil {
@@ -313,84 +319,4 @@ func (l *loader) close() {
 	if l.spool != nil {
 		l.spool.Close()
 	}
-}
-
-func (st *stage) fileSize() int64 {
-	return st.props.GetInt64(table.WriteTargetFileSizeBytesKey, defaultFileSize)
-}
-
-func (st *stage) newFile(content iceberg.ManifestEntryContent, part *partition) *file {
-	f := &file{path: st.owner.newPath(st.base, dataFolder, "parquet"), part: part, content: content}
-	if content == iceberg.EntryContentData {
-		f.n = st.table.numbers.next()
-	}
-	return f
-}
-
-func (st *stage) create(ctx context.Context, f *file, fields []lake.Field) (*lake.Writer, error) {
-	progress(ctx)
-	return st.base.store.CreateParquet(ctx, f.path, fields, lake.WriterOptions{
-		Codec: st.props[table.ParquetCompressionKey], RowGroupBytes: st.props.GetInt(table.ParquetRowGroupSizeBytesKey, defaultRowGroup),
-	})
-}
-
-// close makes a file durable and describes it for a manifest.
-func (st *stage) close(f *file, w *lake.Writer, fields []lake.Field) error {
-	summary, err := w.Close()
-	if err != nil {
-		return err
-	}
-	f.rows, f.size = summary.Rows, summary.Size
-	b, err := iceberg.NewDataFileBuilder(st.spec(f.part.spec), f.content, f.path, iceberg.ParquetFile, f.part.values, nil, nil, f.rows, f.size)
-	if err != nil {
-		return err
-	}
-	sizes, values, nulls, nans, lower, upper := map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}
-	for _, c := range summary.Columns {
-		sizes[c.ID] = c.Size
-		i := slices.IndexFunc(fields, func(f lake.Field) bool { return f.ID == c.ID })
-		if i < 0 {
-			continue // counts of nested values would mislead a planner
-		}
-		values[c.ID], nulls[c.ID] = c.Values, c.Nulls
-		if kind := fields[i].Type.Kind; kind == change.Float || kind == change.Double {
-			nans[c.ID] = c.NaNs
-		}
-		lo, hi := c.Lower, c.Upper
-		if f.content != iceberg.EntryContentPosDeletes {
-			lo, hi = shorten(lo, hi)
-		}
-		if lo != nil && hi != nil {
-			lower[c.ID], upper[c.ID] = lo, hi
-		}
-	}
-	b.ColumnSizes(sizes).ValueCounts(values).NullValueCounts(nulls).NaNValueCounts(nans).LowerBoundValues(lower).UpperBoundValues(upper).SplitOffsets(summary.Offsets)
-	if f.content == iceberg.EntryContentEqDeletes {
-		for _, field := range fields {
-			f.matches = append(f.matches, field.ID)
-		}
-		b.EqualityFieldIDs(f.matches)
-	}
-	st.added[f] = b.Build()
-	return nil
-}
-
-// shorten widens the bounds of long text or bytes. It cuts only between characters, so text stays UTF-8.
-func shorten(lo, hi []byte) (lower, upper []byte) {
-	if len(lo) > boundBytes {
-		end := boundBytes
-		for end > 0 && lo[end]&0xc0 == 0x80 {
-			end--
-		}
-		lo = lo[:end]
-	}
-	if len(hi) <= boundBytes {
-		return lo, hi
-	}
-	for end := boundBytes - 1; end >= 0; end-- {
-		if hi[end] < 0x7f {
-			return lo, append(hi[:end:end], hi[end]+1)
-		}
-	}
-	return lo, nil
 }

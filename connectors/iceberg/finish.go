@@ -24,6 +24,8 @@ import (
 type decision struct {
 	Position change.Position `json:"position,omitempty"`
 	Tables   []*work         `json:"tables"`
+	// Altering is set, alone, while a step runs on that table.
+	Altering *change.TableID `json:"altering,omitempty"`
 }
 
 // work is one table's part of a commit.
@@ -49,6 +51,13 @@ func (o *owner) finish(ctx context.Context, encoded []byte) error {
 	var d decision
 	if err := json.Unmarshal(encoded, &d); err != nil {
 		return &connect.Problem{Rule: "checkpoint-damaged", Message: "the checkpoint's last commit cannot be read: " + err.Error(), Fix: "run the cdc that wrote it"}
+	}
+	switch {
+	case d.Altering != nil && o.running != nil:
+		o.running()
+		return nil
+	case d.Altering != nil:
+		return o.outdate(ctx, *d.Altering)
 	}
 	return inParallel(ctx, tablesAtOnce, d.Tables, func(ctx context.Context, w *work) (err error) {
 		t := o.table(w.Table)

@@ -17,7 +17,7 @@ import (
 
 // registerStorage has the library's catalogs use lake.Storage. Their own local files are never synced.
 var registerStorage = sync.OnceFunc(func() {
-	for _, scheme := range []string{"", "file", "s3", "s3a"} {
+	for _, scheme := range []string{"", "file", "s3", "s3a", "s3n"} {
 		icebergio.Unregister(scheme)
 		icebergio.Register(scheme, func(ctx context.Context, _ *url.URL, props map[string]string) (icebergio.IO, error) {
 			return fileIO{ctx, storageFor(props)}, nil
@@ -34,11 +34,15 @@ var storages = struct {
 // maxStorages bounds what a catalog that vends short-lived keys can pile up.
 const maxStorages = 64
 
-func storageFor(props map[string]string) *lake.Storage {
-	s3 := lake.S3{
+func s3Config(props map[string]string) lake.S3 {
+	return lake.S3{
 		Endpoint: props["s3.endpoint"], Region: cmp.Or(props["s3.region"], props["client.region"]), PathStyle: props["s3.path-style-access"] == "true",
 		AccessKey: props["s3.access-key-id"], SecretKey: props["s3.secret-access-key"], SessionToken: props["s3.session-token"],
 	}
+}
+
+func storageFor(props map[string]string) *lake.Storage {
+	s3 := s3Config(props)
 	storages.Lock()
 	defer storages.Unlock()
 	if storages.all[s3] == nil {

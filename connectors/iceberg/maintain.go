@@ -210,12 +210,10 @@ func (o *owner) expire(ctx context.Context, t *managed, ids []int64, updates ...
 	for _, id := range ids { // older REST servers take one at a time
 		updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{id}, false))
 	}
-	next, err := o.update(ctx, old, updates...)
-	if err != nil {
+	if err := o.apply(ctx, t, updates...); err != nil {
 		return err
 	}
-	t.version = next
-	return table.NewRemoveSnapshotsUpdate(ids, true).PostCommit(ctx, old.library(), next.library())
+	return table.NewRemoveSnapshotsUpdate(ids, true).PostCommit(ctx, old.library(), t.version.library())
 }
 
 func (v *version) library() *table.Table {

@@ -29,7 +29,7 @@ const (
 	keyCatalogName = catalogPrefix + "name"
 	keyCheckpoints = "sink.checkpoint.location"
 	keyDeleteMode  = "sink.delete.mode"
-	keyPartitions  = "partition.key"
+	keyPartitions  = connect.PartitionOption
 	keyKeep        = "sink.commit.max-committed-checkpoint-count"
 	keyCompact     = "sink.compaction.enabled"
 	keyCompactEach = "sink.compaction.commit.interval"

@@ -4,8 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
+
+	"github.com/apache/iceberg-go/table"
 
 	"cdc/connectors/lake"
 	"cdc/connectors/ledger"
@@ -23,6 +27,8 @@ type owner struct {
 	// mark is in the name of each file that the pipeline writes, and in its table properties.
 	mark string
 	seed uint64
+	// running is the step that is being announced, if any.
+	running func()
 
 	mu     sync.Mutex
 	tables map[change.TableID]*managed
@@ -61,6 +67,38 @@ func (o *owner) Close() {
 
 // fence returns ErrFenced if another runner has taken over.
 func (o *owner) fence(ctx context.Context) error { return o.Tenure.Check(ctx) }
+
+// announced runs a step on a table while the ledger says so. Each change that the step makes checks the epoch
+// after it has loaded the table, and needs the table's snapshot to be the same. A successor therefore adds one.
+func (o *owner) announced(ctx context.Context, id change.TableID, step func() error) error {
+	encoded, err := json.Marshal(decision{Altering: &id})
+	if err != nil {
+		return err
+	}
+	var failure error
+	o.running = func() { failure = step() }
+	defer func() { o.running = nil }()
+	if err := o.Commit(ctx, nil, encoded); err != nil && (failure == nil || errors.Is(err, connect.ErrFenced)) {
+		return err
+	}
+	return failure
+}
+
+// outdate adds an empty snapshot to the table that has a step's rows.
+func (o *owner) outdate(ctx context.Context, id change.TableID) error {
+	v, err := o.find(ctx, id)
+	if v == nil || err != nil {
+		return err
+	}
+	t := o.table(v.id)
+	t.version, v.tag = v, ""
+	defer func() { t.version = nil }()
+	return o.retry(ctx, t, func() error {
+		st := o.newStage(t, t.version)
+		_, err := st.commit(ctx, &edit{addition: addition{Snapshot: st.id}, operation: table.OpAppend})
+		return err
+	})
+}
 
 // filePrefix names the table too, since tables may share a folder.
 func (o *owner) filePrefix(v *version) string {

@@ -2,7 +2,6 @@ package iceberg
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -17,7 +16,6 @@ import (
 	"cdc/connectors/lake"
 	"cdc/pipeline/change"
 	"cdc/pipeline/connect"
-	"cdc/pipeline/spec"
 )
 
 // maxRemembered bounds the values whose partition is remembered.
@@ -38,21 +36,8 @@ func intern(known map[string]*partition, spec int, values map[int]any) *partitio
 	return known[key]
 }
 
-// partitionItems reads partition.key: the items of each table.
-func partitionItems(text string) (map[string][]string, error) {
-	tables := map[string][]string{}
-	for _, part := range spec.SplitList(text, ";") {
-		id, items, ok := strings.Cut(part, ":")
-		if !ok {
-			return nil, errors.New("must be like db.t1:a,day(b);db.t2:c")
-		}
-		tables[strings.TrimSpace(id)] = spec.SplitList(items, ",")
-	}
-	return tables, nil
-}
-
 func checkPartitionKey(text string) error {
-	tables, err := partitionItems(text)
+	tables, err := connect.Partitions(text)
 	for _, items := range tables {
 		for _, item := range items {
 			if _, _, err := parseItem(item); err != nil {

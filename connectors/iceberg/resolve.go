@@ -11,7 +11,6 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"cdc/connectors/lake"
-	"cdc/pipeline/change"
 )
 
 // resolver works out which rows a transaction's changes to a table delete.
@@ -180,100 +179,6 @@ func (r *resolver) play(ctx context.Context, j *journal, changes []entry, live [
 
 func (in *inlet) sparesAs(other *inlet) bool {
 	return in != nil && other != nil && slices.EqualFunc(in.spared, other.spared, func(a, b iceberg.NestedField) bool { return a.ID == b.ID })
-}
-
-// inherit writes an inlet's files again, row for row, with the values that replaced rows had in its spared columns.
-func (r *resolver) inherit(ctx context.Context, in *inlet) error {
-	if len(in.heirs.loose)+len(in.heirs.runs) == 0 {
-		return nil
-	}
-	e := &estate{resolver: r, fields: naturalFields(in.spared), heirs: in.heirs.sorted()}
-	fields := slices.Concat(in.fields, e.fields)
-	for _, f := range in.files {
-		old := &file{path: f.path, rows: f.rows}
-		f.path = r.owner.newPath(r.base, dataFolder, "parquet")
-		w, err := r.create(ctx, f, fields)
-		if err != nil {
-			return err
-		}
-		out := rowWriter{write: w.Write}
-		err = readFiles(ctx, r.base.store, []*file{old}, in.fields, nil, func(_ *file, first uint32, rows *change.Rows) error {
-			for at, row := range old.live(first, rows) {
-				out.AppendRow(row)
-				if err := e.appendTo(ctx, &out.Buffer, placeOf(f, at)); err != nil {
-					return err
-				}
-				out.endRow()
-			}
-			return out.err
-		})
-		if err = cmp.Or(err, out.flush()); err != nil {
-			w.Abort()
-			return err
-		}
-		if err := cmp.Or(r.close(f, w, fields), r.base.store.Remove(ctx, old.path)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// estate hands out the values of spared columns, to heirs in the order of their places. It fetches them in batches.
-type estate struct {
-	*resolver
-	fields []lake.Field
-	heirs  cursors
-	batch  []entry
-	values change.Buffer
-	rows   map[place]change.Row
-}
-
-func (e *estate) appendTo(ctx context.Context, dst *change.Buffer, heir place) error {
-	if len(e.batch) == 0 {
-		if err := e.fetch(ctx); err != nil {
-			return err
-		}
-	}
-	if len(e.batch) > 0 && place(e.batch[0].key.hi) == heir {
-		dst.AppendRow(e.rows[e.batch[0].at])
-		e.batch = e.batch[1:]
-		return nil
-	}
-	for range e.fields {
-		dst.AppendTag(change.Null)
-	}
-	return nil
-}
-
-func (e *estate) fetch(ctx context.Context) error {
-	var wanted doomed
-	for len(e.batch) < looseEntries {
-		next, ok := e.heirs.pop()
-		if !ok {
-			break
-		}
-		if wanted == nil {
-			wanted, e.rows = doomed{}, map[place]change.Row{}
-			e.values.Reset()
-		}
-		e.batch = append(e.batch, next)
-		wanted.add(e.view.data[next.at.file()], next.at.row())
-	}
-	for f, rows := range wanted {
-		whole := &file{path: f.path, rows: f.rows, content: iceberg.EntryContentData} // the rows are deleted by now
-		err := readFiles(ctx, e.base.store, []*file{whole}, e.fields, nil, func(_ *file, first uint32, read *change.Rows) error {
-			for at, row := range whole.live(first, read) {
-				if rows.Contains(at) {
-					e.rows[placeOf(f, at)] = e.values.AppendRow(row)
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return e.heirs.err()
 }
 
 // victimSize is the bytes of a key's digest and the number of its row's file.

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
@@ -37,6 +36,7 @@ const (
 
 type sink struct {
 	*ledger.Ledger
+	lake.Scan
 	options spec.Values
 	log     *slog.Logger
 	store   *lake.Storage
@@ -48,6 +48,9 @@ type sink struct {
 func open(ctx context.Context, cfg connect.Config) (connect.Sink, error) {
 	registerStorage()
 	props := iceberg.Properties(cfg.Options.Prefixed(catalogPrefix))
+	if err := s3Config(props).CheckKeys("iceberg-option", catalogPrefix+"s3.access-key-id", catalogPrefix+"s3.secret-access-key"); err != nil {
+		return nil, err
+	}
 	s := &sink{options: cfg.Options, log: cfg.Log, store: storageFor(props)}
 	err := s.locate(props)
 	if err != nil {
@@ -56,11 +59,7 @@ func open(ctx context.Context, cfg connect.Config) (connect.Sink, error) {
 	if s.catalog, err = s.openCatalog(ctx, props); err != nil {
 		return nil, err
 	}
-	var options ledger.Options
-	if strings.HasPrefix(s.home, "s3") {
-		options.Poll = 5 * time.Second // each look is a billed request
-	}
-	s.Ledger = ledger.New(s.store.Books(lake.Join(s.home, "pipelines")), options)
+	s.Ledger, s.Scan = s.store.Ledger(lake.Join(s.home, "pipelines")), s.scan
 	return s, nil
 }
 
@@ -305,12 +304,4 @@ func (s *sink) scan(ctx context.Context, t *change.Table, skip lake.Skip, yield 
 		}
 		return yield(&live)
 	})
-}
-
-func (s *sink) Read(ctx context.Context, q connect.Query, dst *change.Rows, step func() error) error {
-	return lake.Scan(s.scan).Read(ctx, q, dst, step)
-}
-
-func (s *sink) Split(ctx context.Context, q connect.Query, n int) (change.Row, error) {
-	return lake.Scan(s.scan).Split(ctx, q, n)
 }

@@ -22,6 +22,7 @@ var stories = []struct {
 	{"CompactionByAnother", compactionByAnother},
 	{"SchemaChange", schemaChange},
 	{"EqualityAcrossPartitions", equalityAcrossPartitions},
+	{"UnwrittenPartitionColumn", unwrittenPartitionColumn},
 }
 
 func TestStories(t *testing.T) {
@@ -131,6 +132,40 @@ func equalityAcrossPartitions(r *rig) {
 	if _, w := r.view(t); !slices.ContainsFunc(w.deletes, func(f *file) bool { return len(f.matches) == 1 }) {
 		r.Error("no equality delete was written")
 	}
+}
+
+// Readers pass over files by their partitions, so no file may claim one that is not its rows'.
+func unwrittenPartitionColumn(r *rig) {
+	r.options[keyCompact] = "false"
+	r.restart()
+	t := r.notes("notes", 1, "note", "truncate[10](id)")
+	partitions := func(want ...string) {
+		r.Helper()
+		var got []string
+		_, w := r.view(t)
+		for _, f := range w.files() {
+			if f.liveRows() > 0 {
+				got = append(got, fmt.Sprint(f.part.values))
+			}
+		}
+		if slices.Sort(got); !slices.Equal(slices.Compact(got), want) {
+			r.Errorf("the partitions are %q", got)
+		}
+	}
+	r.write(connect.Write{Table: t, Inserts: numbered(0, 3, "a")})
+	for range 2 {
+		r.write(connect.Write{Table: t.KeyTable(), Deletes: []change.Row{row(n(1))}, Upserts: []change.Row{row(n(0)), row(n(11))}})
+		r.restart()
+	}
+	want := []change.Row{row(n(0), s("a")), row(n(2), s("a")), row(n(11), change.Value{})}
+	r.expect(t, want...)
+	partitions("map[1000:a 1001:0]", "map[1001:0]", "map[1001:10]")
+	if v, _ := r.view(t); len(v.meta.PartitionSpecs()) != 2 || v.meta.DefaultPartitionSpec() != 0 {
+		r.Errorf("the specs are %v", v.meta.PartitionSpecs())
+	}
+	r.outsider(t)
+	r.expect(t, want...)
+	partitions("map[1000:<nil> 1001:10]", "map[1000:a 1001:0]")
 }
 
 // TestUpkeep plays random changes against a map, through restarts, while files and snapshots must stay few.

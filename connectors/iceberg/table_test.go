@@ -35,6 +35,40 @@ func TestAColumnThatIsNotWrittenKeepsItsValues(t *testing.T) {
 	}
 }
 
+func TestUnwrittenColumnsMayOutgrowMemory(t *testing.T) {
+	r := onDisk(t)
+	notes := r.notes("notes", 1)
+	var full, keys []change.Row
+	for id := range int64(40) {
+		full, keys = append(full, row(n(id), s(strings.Repeat(string(rune('A'+id)), maxWaiting/32)))), append(keys, row(n(39-id)))
+	}
+	r.write(connect.Write{Table: notes, Inserts: full})
+	r.write(connect.Write{Table: notes.KeyTable(), Upserts: keys})
+	r.expect(notes, full...)
+
+	var values shelf
+	defer values.close()
+	for _, row := range slices.Concat(full, full, full) {
+		values.put(row)
+		if r.must(values.spillIfFull()); len(values.held) >= maxWaiting {
+			t.Fatalf("%d bytes are in memory", len(values.held))
+		}
+	}
+}
+
+func TestATransformsTableOptionsAreSet(t *testing.T) {
+	r := onDisk(t, tablePrefix+table.ParquetCompressionKey, "gzip", tablePrefix+"owner", "us")
+	def := r.notes("notes", 1).Clone()
+	def.ID.Name, def.Options = "other", map[string]string{table.ParquetCompressionKey: "brotli"}
+	create := connect.Step{Kind: connect.CreateTable, Table: def}
+	r.expectProblem(r.owner.Alter(t.Context(), []connect.Step{create}), "table-options")
+	def.Options[table.ParquetCompressionKey] = "snappy"
+	r.alter(create)
+	if v, _ := r.view(def); v.meta.Properties()[table.ParquetCompressionKey] != "snappy" || v.meta.Properties()["owner"] != "us" {
+		t.Errorf("the properties are %v", v.meta.Properties())
+	}
+}
+
 func TestAnUnwrittenColumnPassesThroughTwoWriters(t *testing.T) {
 	r := onDisk(t)
 	notes := r.notes("notes", 1)
@@ -260,6 +294,8 @@ func TestOptionsThatAreRefused(t *testing.T) {
 		"bucket[N](c)":   {keyWarehouse: dir, keyPartitions: "a.b:week(c)"},
 		"bucket[0]":      {keyWarehouse: dir, keyPartitions: "a.b:bucket[0](c)"},
 		"truncate[0]":    {keyWarehouse: dir, keyPartitions: "a.b:truncate[0](c)"},
+		"twice":          {keyWarehouse: dir, keyPartitions: "a.b:c;a.b:d"},
+		"set together":   {keyWarehouse: dir, catalogPrefix + "s3.secret-access-key": "alone"},
 		"must be true":   {keyWarehouse: dir, "sink.upsert.enabled": "false"},
 		"parquet":        {keyWarehouse: dir, "sink.write.format.default": "orc"},
 	} {

@@ -12,7 +12,6 @@ import (
 
 	"cdc/connectors/lake"
 	"cdc/pipeline/change"
-	"cdc/pipeline/checkpoint"
 	"cdc/pipeline/connect"
 )
 
@@ -56,8 +55,6 @@ type inlet struct {
 	key     []int
 	// spared are the table's columns that the rows lack, and whose values a replaced row passes on.
 	spared []iceberg.NestedField
-	// unplaced refuses rows that lack a column of the partitioning: they get their file before they could inherit it.
-	unplaced error
 	// heirs has an entry for each such row: its place as the key, and the place to take them from.
 	heirs pile
 }
@@ -102,24 +99,31 @@ func (x *tx) inlet(ctx context.Context, t *change.Table) (*inlet, error) {
 	if err != nil {
 		return nil, err
 	}
-	in, spec := &inlet{pending: p, key: t.Key}, p.base.meta.PartitionSpec()
-	if in.shape, err = p.newShape(iceberg.EntryContentData, spec, fields); err != nil {
-		return nil, err
-	}
+	in := &inlet{pending: p, key: t.Key}
 	for _, f := range p.schema.Fields() {
 		switch {
 		case t.Index(f.Name) >= 0:
 		case f.Required:
 			return nil, changed(t.ID, "requires column %q, which the pipeline does not write", f.Name)
-		case len(t.Key) == 0:
-		case slices.ContainsFunc(spec.FieldsBySourceID(f.ID), func(p iceberg.PartitionField) bool { return p.Transform != iceberg.VoidTransform{} }):
-			in.unplaced = &connect.Problem{
-				Rule: "partition-keys", Message: fmt.Sprintf("sink table %s is partitioned by column %q, which the pipeline does not write, so an update would lose its value", t.ID, f.Name),
-				Fix: "write that column; or change the table's partitioning with another engine; or route the table to a new name",
-			}
-		default:
+		case len(t.Key) > 0:
 			in.spared = append(in.spared, f)
 		}
+	}
+	// A row gets its file before it inherits its spared columns, so it cannot be partitioned by them. Compaction does that.
+	spec := p.base.meta.PartitionSpec()
+	var known []iceberg.PartitionField
+	for _, part := range spec.Fields() {
+		if !slices.ContainsFunc(in.spared, func(f iceberg.NestedField) bool { return f.ID == part.SourceID() }) {
+			known = append(known, part)
+		}
+	}
+	if len(known) < spec.NumFields() {
+		if spec, err = p.specOf(ctx, known...); err != nil {
+			return nil, err
+		}
+	}
+	if in.shape, err = p.newShape(iceberg.EntryContentData, spec, fields); err != nil {
+		return nil, err
 	}
 	p.equality = p.equality && len(t.Key) > 0 && len(in.spared) == 0
 	p.connect(in)
@@ -185,9 +189,6 @@ func (x *tx) try(ctx context.Context, w connect.Write) error {
 
 // write takes an insert for an upsert: a replay may bring one whose row is there, and only the commit could tell.
 func (x *tx) write(ctx context.Context, in *inlet, w connect.Write) error {
-	if in.unplaced != nil && w.Len() > len(w.Deletes) {
-		return in.unplaced
-	}
 	j := in.journal
 	note := func(row change.Row, at place) {
 		x.order++
@@ -220,7 +221,7 @@ func (x *tx) write(ctx context.Context, in *inlet, w connect.Write) error {
 func (x *tx) writeRemovals(ctx context.Context, in *inlet, w connect.Write) (err error) {
 	p := in.pending
 	if p.removals == nil {
-		spec, err := p.globalSpec(ctx)
+		spec, err := p.specOf(ctx) // only the equality deletes of a spec without fields reach every partition
 		if err != nil {
 			return err
 		}
@@ -241,22 +242,23 @@ func (x *tx) writeRemovals(ctx context.Context, in *inlet, w connect.Write) (err
 	return x.loader.put(p.removals, keys, nil)
 }
 
-// globalSpec returns a spec without fields, adding one if need be. Only its equality deletes reach every partition.
-func (p *pending) globalSpec(ctx context.Context) (spec iceberg.PartitionSpec, err error) {
+// specOf returns the table's spec of just these fields, adding one if need be. The default spec stays as it is.
+func (p *pending) specOf(ctx context.Context, fields ...iceberg.PartitionField) (spec iceberg.PartitionSpec, err error) {
+	wanted := iceberg.NewPartitionSpec(fields...)
 	find := func() bool {
 		specs := p.table.version.meta.PartitionSpecs()
-		i := slices.IndexFunc(specs, func(s iceberg.PartitionSpec) bool { return s.NumFields() == 0 })
+		i := slices.IndexFunc(specs, func(s iceberg.PartitionSpec) bool { return s.CompatibleWith(&wanted) })
 		if i >= 0 {
 			spec, p.base = specs[i], p.table.version
 		}
 		return i >= 0
 	}
-	return spec, p.owner.retry(ctx, p.table, func() error {
+	err = p.owner.retry(ctx, p.table, func() error {
 		if find() {
 			return nil
 		}
 		v := p.table.version
-		next := iceberg.NewPartitionSpecID(len(v.meta.PartitionSpecs()))
+		next := iceberg.NewPartitionSpecID(len(v.meta.PartitionSpecs()), fields...)
 		if v, err = p.owner.update(ctx, v, table.NewAddPartitionSpecUpdate(&next, false)); err != nil {
 			return err
 		}
@@ -265,6 +267,7 @@ func (p *pending) globalSpec(ctx context.Context) (spec iceberg.PartitionSpec, e
 		}
 		return nil
 	})
+	return spec, err
 }
 
 // spill moves the largest journals to disk while too many changes are in memory.
@@ -297,7 +300,7 @@ func (x *tx) commit(ctx context.Context, records []connect.Record) error {
 	if err != nil {
 		return err
 	}
-	d := decision{Position: positionIn(records)}
+	d := decision{Position: lake.PositionIn(records)}
 	for _, p := range x.pending {
 		if p.work != nil {
 			d.Tables = append(d.Tables, p.work)
@@ -315,16 +318,6 @@ func (x *tx) commit(ctx context.Context, records []connect.Record) error {
 	}
 	x.owner.maintain(ctx, d.Tables)
 	return nil
-}
-
-func positionIn(records []connect.Record) change.Position {
-	var head checkpoint.Head
-	for _, r := range records {
-		if r.Key == checkpoint.HeadKey {
-			_ = json.Unmarshal(r.Value, &head) // it is only shown; the ledger's copy is the one that counts
-		}
-	}
-	return head.Position
 }
 
 func (x *tx) Rollback() {

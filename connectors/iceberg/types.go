@@ -13,10 +13,7 @@ import (
 	"cdc/pipeline/connect"
 )
 
-const (
-	maxDigits    = 38
-	microseconds = 6
-)
+const microseconds = 6
 
 // typeOf gives the Iceberg type that holds t exactly, which is string where there is no other.
 // lastID counts the ids of nested fields, and may be nil.
@@ -39,7 +36,7 @@ func typeOf(t change.Type, lastID *int) iceberg.Type {
 		return types.Float32
 	case k == change.Double:
 		return types.Float64
-	case k == change.Decimal && t.Precision > 0 && t.Precision <= maxDigits && t.Scale >= 0 && t.Scale <= t.Precision:
+	case k == change.Decimal && t.Precision > 0 && t.Precision <= lake.MaxDigits && t.Scale >= 0 && t.Scale <= t.Precision:
 		return iceberg.DecimalTypeOf(t.Precision, t.Scale)
 	case k == change.Bytes:
 		return types.Binary

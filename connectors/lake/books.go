@@ -2,17 +2,42 @@ package lake
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"strconv"
 	"strings"
+	"time"
 
 	"cdc/connectors/ledger"
+	"cdc/pipeline/change"
+	"cdc/pipeline/checkpoint"
+	"cdc/pipeline/connect"
 )
 
-// Books returns a ledger's store that keeps each book as a folder of numbered files below dir.
-func (s *Storage) Books(dir string) ledger.Store { return books{s, dir} }
+// s3Poll spares requests, which cost money there.
+const s3Poll = 3 * time.Second
+
+// Ledger returns the ledger that keeps each book as a folder of numbered files below dir.
+func (s *Storage) Ledger(dir string) *ledger.Ledger {
+	var options ledger.Options
+	if b, _, _ := s.locate(dir); b == s.s3 {
+		options.Poll = s3Poll
+	}
+	return ledger.New(books{s, dir}, options)
+}
+
+// PositionIn returns the position among a commit's records, to be shown in its snapshots. The ledger's copy is the one that counts.
+func PositionIn(records []connect.Record) change.Position {
+	var head checkpoint.Head
+	for _, r := range records {
+		if r.Key == checkpoint.HeadKey {
+			_ = json.Unmarshal(r.Value, &head) // without it, none is shown
+		}
+	}
+	return head.Position
+}
 
 type books struct {
 	storage *Storage

@@ -45,23 +45,6 @@ const (
 	Fixed
 )
 
-// FieldsOf returns optional fields of the Natural form, without ids.
-func FieldsOf(columns []change.Column) []Field {
-	fields := make([]Field, len(columns))
-	for i, c := range columns {
-		fields[i] = fieldOf(c.Name, c.Type)
-	}
-	return fields
-}
-
-func fieldOf(name string, t change.Type) Field {
-	f := Field{Name: name, Type: t}
-	for _, part := range t.Fields {
-		f.Fields = append(f.Fields, fieldOf(part.Name, part.Type))
-	}
-	return f
-}
-
 // layout is how a scalar lies in a file.
 type layout struct {
 	physical parquet.Type

@@ -231,11 +231,23 @@ func TestDecimalsAgreeWithBigInt(t *testing.T) {
 
 func BenchmarkEncode(b *testing.B) {
 	table, rows := sinktest.Orders(4096)
-	w, err := NewWriter(io.Discard, FieldsOf(table.Columns), WriterOptions{})
+	var fields []Field
+	for _, c := range table.Columns {
+		fields = append(fields, fieldOf(c.Name, c.Type))
+	}
+	w, err := NewWriter(io.Discard, fields, WriterOptions{})
 	must(b, err)
 	b.ReportAllocs()
 	for b.Loop() {
 		must(b, w.Write(rows))
 	}
-	b.ReportMetric(float64(w.Rows())/b.Elapsed().Seconds(), "rows/s")
+	b.ReportMetric(float64(w.rows)/b.Elapsed().Seconds(), "rows/s")
+}
+
+func fieldOf(name string, t change.Type) Field {
+	f := Field{Name: name, Type: t}
+	for _, part := range t.Fields {
+		f.Fields = append(f.Fields, fieldOf(part.Name, part.Type))
+	}
+	return f
 }

@@ -45,6 +45,17 @@ type S3 struct {
 	PathStyle                          bool
 }
 
+// CheckKeys refuses half a set of keys, given the options of the access key and the secret key.
+func (c S3) CheckKeys(rule, access, secret string) error {
+	if c.AccessKey != "" && c.SecretKey != "" || c.AccessKey+c.SecretKey+c.SessionToken == "" {
+		return nil
+	}
+	return &connect.Problem{
+		Rule: rule, Option: access, Message: access + " and " + secret + " must be set together",
+		Fix: "set both, or neither to have keys looked for as the AWS tools do",
+	}
+}
+
 type objects struct {
 	config S3
 	mu     sync.Mutex

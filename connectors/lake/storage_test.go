@@ -98,7 +98,7 @@ func TestPruneLeavesOnlyFoldersWithFiles(t *testing.T) {
 
 func TestOneWriterTakesAnEntry(t *testing.T) {
 	everywhere(t, func(t *testing.T, s *Storage, root string) {
-		ctx, store := t.Context(), s.Books(Join(root, "books"))
+		ctx, store := t.Context(), books{s, Join(root, "books")}
 		if entries, err := store.From(ctx, "b", 0); err != nil || entries != nil {
 			t.Fatalf("a new book has %v, %v", entries, err)
 		}

@@ -195,9 +195,6 @@ func (w *Writer) writeColumn(column file.ColumnChunkWriter, l *leaf) (err error)
 	return err
 }
 
-// Rows returns how many rows have been added.
-func (w *Writer) Rows() int64 { return w.rows }
-
 // Buffered returns the size of the open row group before compression.
 func (w *Writer) Buffered() int { return w.buffered }
 

@@ -14,8 +14,6 @@ import (
 	"cdc/pipeline/connect"
 )
 
-// Alter needs no commit in the ledger. A step takes effect by adding the next schema or snapshot
-// to what it read before it checked the epoch, so a deposed owner finds that number taken.
 func (o *owner) Alter(ctx context.Context, steps []connect.Step) error {
 	for i, s := range steps {
 		o.chores.started[qualified(s.Table.ID)].stop()
@@ -49,7 +47,7 @@ func (o *owner) erase(ctx context.Context, s connect.Step) error {
 			return err
 		}
 	}
-	return t.forget(ctx, committer{user: o.user})
+	return o.forget(ctx, t)
 }
 
 func (o *owner) step(ctx context.Context, s connect.Step, later []connect.Step) error {
@@ -109,43 +107,62 @@ func (t *table) needs(s connect.Step, later []connect.Step) bool {
 	}
 }
 
-// drop removes a folder of the table's, or all. The newest schema goes after the other
-// schemas and before the rest, so the table is whole until it is gone.
+// drop removes a folder of the table's, or all.
 func (o *owner) drop(ctx context.Context, p place, folder string) error {
 	root := p.at(folder)
 	found, err := p.List(ctx, root)
 	if err != nil {
 		return err
 	}
-	var schemas, rest []string
-	for _, f := range found {
-		if strings.HasPrefix(f.Name, "schema/") {
-			schemas = append(schemas, lake.Join(root, f.Name))
-		} else {
-			rest = append(rest, lake.Join(root, f.Name))
+	numbers := map[string][]int64{}
+	for _, kind := range []string{"schema", "snapshot"} {
+		if len(found) > 0 && (folder == "" || folder == kind) {
+			if numbers[kind], err = p.numbers(ctx, kind); err != nil {
+				return err
+			}
 		}
 	}
-	slices.SortStableFunc(schemas, func(a, b string) int { return len(a) - len(b) })
-	if err := o.Check(ctx); err != nil {
-		return err
+	if len(found) == 0 {
+		err = o.Check(ctx)
+	} else {
+		err = o.decide(ctx, nil, staged{Table: p.id, Drop: numbers})
 	}
-	if err := p.Remove(ctx, slices.Concat(schemas, rest)...); err != nil {
+	for _, f := range found {
+		if err == nil {
+			err = p.Remove(ctx, lake.Join(root, f.Name))
+		}
+	}
+	if err != nil {
 		return err
 	}
 	return p.Prune(ctx, root)
 }
 
 // found returns a table that does not exist yet, in a folder cleared of the snapshots of any half-made one.
+// Its numbers follow those of any table that was dropped there.
 func (o *owner) found(ctx context.Context, p place, d definition) (*table, error) {
 	t, err := table{place: p, head: new(version)}.under(d)
 	if err != nil {
 		return nil, err
 	}
-	return t, o.drop(ctx, p, "snapshot")
+	if err := o.drop(ctx, p, "snapshot"); err != nil {
+		return nil, err
+	}
+	schema, schemaErr := o.sink.lastDropped(ctx, p, "schema")
+	snapshot, snapshotErr := o.sink.lastDropped(ctx, p, "snapshot")
+	if err := cmp.Or(schemaErr, snapshotErr, o.Check(ctx)); err != nil {
+		return nil, err
+	}
+	if d.ID = schema + 1; snapshot > 0 {
+		t.head.ID = snapshot + 2 // a late compaction takes the next number, and confirm must find a gap after that
+	}
+	t.schemas = nil
+	return t.under(d)
 }
 
+// create needs no decision of the ledger: a successor repeats the step, and takes the same numbers.
 func (o *owner) create(ctx context.Context, p place, shape *change.Table) error {
-	partition := partitionKeys(o.sink.options, shape)
+	partition := connect.PartitionKeys(o.sink.options, shape)
 	for _, name := range partition {
 		if len(shape.Key) > 0 && shape.Index(name) >= 0 && !slices.Contains(shape.KeyNames(), name) {
 			problem := p.unusable(fmt.Errorf("%s names column %q, which is not in its key, so a row could not be found when that changes", optionPartition, name))
@@ -157,7 +174,16 @@ func (o *owner) create(ctx context.Context, p place, shape *change.Table) error 
 	if err != nil {
 		return err
 	}
-	return t.publish(ctx, "schema", t.ID, t.definition)
+	if t.head.ID > 0 { // only a snapshot can say where their numbers start
+		d, err := t.stage(ctx, commitAppend, nil)
+		if err == nil {
+			_, err = t.extend(ctx, d, committer{user: o.user})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return o.sink.publishSchema(ctx, p, t.definition)
 }
 
 // edited returns the schema that follows a step on a column or the comment.
@@ -215,12 +241,11 @@ func (o *owner) evolve(ctx context.Context, t *table, s connect.Step) error {
 	}
 	// A crash between the two leaves files of the old schema, and the step then runs again.
 	if d.ID != t.ID {
-		err = t.publish(ctx, "schema", d.ID, d)
+		if err := o.addSchema(ctx, t.place, d); err != nil {
+			return err
+		}
 	}
-	if err == nil && staged != nil {
-		_, err = o.sink.remember(next.extend(ctx, staged, committer{user: o.user}))
-	}
-	return err
+	return o.addSnapshot(ctx, next, staged)
 }
 
 // outgrown reports whether a file holds a column in a form that is no good now that its values have this type.

@@ -104,7 +104,7 @@ func (o *owner) tend(ctx context.Context, id change.TableID, first bool) error {
 	if err := errors.Join(o.compact(ctx, t), t.expireDue(ctx)); err != nil || !first {
 		return err
 	}
-	return t.sweep(ctx, orphaned)
+	return o.sweep(ctx, t, orphaned)
 }
 
 func (o *owner) compact(ctx context.Context, t *table) (err error) {

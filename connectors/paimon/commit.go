@@ -132,12 +132,24 @@ func (t *table) confirm(ctx context.Context, id int64) error {
 	case err != nil:
 		return err
 	case next == len(numbers):
-		return t.Put(ctx, t.at("snapshot", "LATEST"), fmt.Append(nil, id))
+		return t.hint(ctx, id)
 	case numbers[next] > id+1:
 		return cmp.Or(t.Remove(ctx, t.numbered("snapshot", id)), errOvertaken)
 	default:
 		return nil
 	}
+}
+
+// hint names the latest snapshot for readers, and again if the name was out of date by the time it was written.
+func (t *table) hint(ctx context.Context, id int64) error {
+	if err := t.Put(ctx, t.at("snapshot", "LATEST"), fmt.Append(nil, id)); err != nil {
+		return err
+	}
+	numbers, err := t.numbers(ctx, "snapshot")
+	if err != nil || len(numbers) == 0 || slices.Max(numbers) == id {
+		return err
+	}
+	return t.hint(ctx, slices.Max(numbers))
 }
 
 // holds reports whether a delta of a transaction has been committed.

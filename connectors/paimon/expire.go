@@ -1,6 +1,7 @@
 package paimon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -195,10 +196,14 @@ func (t *table) expire(ctx context.Context, numbers []int64, p pins) error {
 }
 
 // sweep removes those of the candidates that no snapshot or tag uses.
-func (t *table) sweep(ctx context.Context, candidate func(lake.Object) bool) error {
+func (o *owner) sweep(ctx context.Context, t *table, candidate func(lake.Object) bool) error {
 	found, err := t.List(ctx, t.url)
-	found = slices.DeleteFunc(found, func(o lake.Object) bool { return !candidate(o) })
+	found = slices.DeleteFunc(found, func(f lake.Object) bool { return !candidate(f) })
 	if err != nil || len(found) == 0 {
+		return err
+	}
+	// If this is still the owner, none of those files is one that a successor has staged.
+	if err := o.Check(ctx); err != nil {
 		return err
 	}
 	p, err := t.readPins(ctx)
@@ -208,8 +213,8 @@ func (t *table) sweep(ctx context.Context, candidate func(lake.Object) bool) err
 		return err
 	}
 	needed, err := t.needed(ctx, p, chain...)
-	for _, o := range found {
-		if url := t.at(o.Name); err == nil && !needed[url] {
+	for _, f := range found {
+		if url := t.at(f.Name); err == nil && !needed[url] {
 			err = t.Remove(ctx, url)
 		}
 	}
@@ -233,9 +238,9 @@ func holdsValues(o lake.Object) bool {
 var ourFile = regexp.MustCompile(`^(data|manifest|manifest-list|index|index-manifest)` + ourMark)
 
 // forget leaves the table with no trace of what its head does not hold. Manifests count, since they hold bounds.
-func (t *table) forget(ctx context.Context, by committer) error {
+func (o *owner) forget(ctx context.Context, t *table) error {
 	p, err := t.readPins(ctx)
-	if err != nil || t.head.ID == 0 {
+	if err = cmp.Or(err, o.Check(ctx)); err != nil || t.head.ID == 0 {
 		return err
 	}
 	if len(p.tagged) > 0 {
@@ -247,15 +252,15 @@ func (t *table) forget(ctx context.Context, by committer) error {
 	if d.tidy = true; err != nil {
 		return err
 	}
-	if t, err = t.extend(ctx, d, by); err != nil {
+	if t, err = t.extend(ctx, d, committer{user: o.user}); err != nil {
 		return err
 	}
 	numbers, err := t.numbers(ctx, "snapshot")
 	if err == nil {
-		err = t.expire(ctx, numbers, p)
+		err = t.expire(ctx, slices.DeleteFunc(numbers, func(n int64) bool { return n > t.head.ID }), p)
 	}
 	if err == nil {
-		err = t.sweep(ctx, holdsValues)
+		err = o.sweep(ctx, t, holdsValues)
 	}
 	if err != nil {
 		return err

@@ -35,13 +35,12 @@ func (w *writer) flush(ctx context.Context) error {
 }
 
 func (w *writer) flushBucket(ctx context.Context, b bucket, records []record) (err error) {
+	out := &output{table: w.table, bucket: b}
 	if w.keyed() {
-		records = w.newest(records)
-		err = w.carry(ctx, b, records)
+		records, err = w.carry(ctx, out, w.newest(records))
 	} else {
 		records, err = w.subtract(ctx, b, records)
 	}
-	out := &output{table: w.table, bucket: b}
 	for batch := range slices.Chunk(records, batchRows) {
 		w.views = w.views[:0]
 		for _, r := range batch {
@@ -80,52 +79,74 @@ func (w *writer) entries() []*entry { return slices.Concat(removals(w.dropped), 
 
 // carry gives updated rows the values they had in the columns that the source leaves out,
 // such as one that it has dropped. A record replaces the whole row, which would erase them.
-func (w *writer) carry(ctx context.Context, b bucket, records []record) error {
+// The values may be of any size, so rows are written as theirs are read. It returns the records that are still to write.
+func (w *writer) carry(ctx context.Context, out *output, records []record) ([]record, error) {
 	if len(w.carried) == 0 {
-		return nil
+		return records, nil
 	}
-	var updates []*record
-	for i := range records {
-		if records[i].op == change.Update {
-			updates = append(updates, &records[i])
-		}
-	}
-	find := func(key []byte) (int, bool) {
-		return slices.BinarySearchFunc(updates, key, func(r *record, key []byte) int { return bytes.Compare(w.keyOf(*r), key) })
-	}
-	spans, err := w.spans(w.live(b))
+	files, err := w.updated(out.bucket, records)
 	if err != nil {
-		return err
-	}
-	var files []*entry
-	for _, s := range spans {
-		if i, _ := find(s.first); i < len(updates) && bytes.Compare(w.keyOf(*updates[i]), s.last) <= 0 {
-			files = append(files, s.entry)
-		}
+		return nil, err
 	}
 	var key []byte
-	return w.merge(ctx, files, w.carried, nil, func(rows *change.Rows) error {
+	var completed change.Buffer
+	write := func() error {
+		defer completed.Reset()
+		rows := w.views
+		w.views = w.views[:0]
+		return out.write(ctx, rows)
+	}
+	w.views = w.views[:0]
+	err = w.merge(ctx, files, w.carried, nil, func(rows *change.Rows) error {
 		for n := range rows.Len() {
 			old := rows.At(n)
 			key = appendOrder(key[:0], w.layout[:len(w.key)], old)
-			if i, found := find(key); found && !w.isDelete(old) {
-				w.complete(updates[i], old)
+			for ; len(records) > 0 && bytes.Compare(w.keyOf(records[0]), key) <= 0; records = records[1:] {
+				row := w.rowOf(records[0])
+				if records[0].op == change.Update && bytes.Equal(w.keyOf(records[0]), key) && !w.isDelete(old) {
+					row = w.complete(&completed, row, old)
+				}
+				if w.views = append(w.views, row); len(w.views) < batchRows && completed.Size() < carriedAtOnce {
+					continue
+				}
+				if err := write(); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	return records, write()
 }
 
-func (w *writer) complete(r *record, old change.Row) {
-	row := w.rowOf(*r)
-	r.cell = w.pool.rows.Cells()
-	for i := range row.Len() {
-		if at := slices.Index(w.carried, i-w.lead); at >= 0 {
-			w.pool.rows.Append(old.At(w.lead + at))
-		} else {
-			w.pool.rows.Append(row.At(i))
+const carriedAtOnce = 4 << 20
+
+// updated returns the files of a bucket that may hold rows which the records update.
+func (w *writer) updated(b bucket, records []record) (files []*entry, err error) {
+	updates := slices.DeleteFunc(slices.Clone(records), func(r record) bool { return r.op != change.Update })
+	spans, err := w.spans(w.live(b))
+	for _, s := range spans {
+		i, _ := slices.BinarySearchFunc(updates, s.first, func(r record, key []byte) int { return bytes.Compare(w.keyOf(r), key) })
+		if i < len(updates) && bytes.Compare(w.keyOf(updates[i]), s.last) <= 0 {
+			files = append(files, s.entry)
 		}
 	}
+	return files, err
+}
+
+func (w *writer) complete(dst *change.Buffer, row, old change.Row) change.Row {
+	start := dst.Cells()
+	for i := range row.Len() {
+		if at := slices.Index(w.carried, i-w.lead); at >= 0 {
+			dst.Append(old.At(w.lead + at))
+		} else {
+			dst.Append(row.At(i))
+		}
+	}
+	return dst.Row(start, row.Len())
 }
 
 // doomed counts the rows to delete from a table without a key, by their values in some columns.

@@ -78,7 +78,7 @@ func TestASweepIsNotMisledByAStraySnapshot(t *testing.T) {
 	r.must(r.table(table).expire(t.Context(), []int64{1, 2}, pins{}))
 	_, err := r.foreign(empty, nil)
 	r.must(err)
-	r.must(r.table(table).sweep(t.Context(), holdsValues))
+	r.must(r.owner.sweep(t.Context(), r.table(table), holdsValues))
 	r.expect(table, rows...)
 }
 

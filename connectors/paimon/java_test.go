@@ -255,4 +255,10 @@ func TestPaimonFollowsSchemaChanges(t *testing.T) {
 	if r.agree(table); len(r.java(kept, paimonjava.Request{Op: "probe"})) != len(rows) {
 		t.Error("the copy lacks rows")
 	}
+	r.alter(connect.Step{Kind: connect.DropTable, Table: table})
+	m := newModel(r.create(shape(table.ID.Name, 1, integer, str, str))) // its numbers follow those of the old one
+	r.agree(m.Table)
+	r.javaWrite(m.some(1))
+	r.commit(m.some(1))
+	r.agree(m.Table, m.rows()...)
 }

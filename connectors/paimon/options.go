@@ -14,7 +14,6 @@ import (
 
 	"cdc/connectors/common"
 	"cdc/connectors/lake"
-	"cdc/pipeline/change"
 	"cdc/pipeline/connect"
 	"cdc/pipeline/spec"
 )
@@ -31,7 +30,7 @@ const (
 	optionToken     = catalogPrefix + "s3.session.token"
 	optionPathStyle = catalogPrefix + "s3.path.style.access"
 	optionUser      = "commit.user-prefix"
-	optionPartition = "partition.key"
+	optionPartition = connect.PartitionOption
 	optionTable     = "table.properties."
 )
 
@@ -85,21 +84,8 @@ func s3Config(options spec.Values) lake.S3 {
 }
 
 func checkPartitions(text string) error {
-	for _, item := range spec.SplitList(text, ";") {
-		if table, columns, _ := strings.Cut(item, ":"); table == "" || columns == "" {
-			return fmt.Errorf("must be written db.table:column,column, not %q", item)
-		}
-	}
-	return nil
-}
-
-func partitionKeys(options spec.Values, t *change.Table) []string {
-	for _, item := range spec.SplitList(options.String(optionPartition), ";") {
-		if table, columns, _ := strings.Cut(item, ":"); strings.TrimSpace(table) == t.ID.String() {
-			return spec.SplitList(columns, ",")
-		}
-	}
-	return t.PartitionKeys
+	_, err := connect.Partitions(text)
+	return err
 }
 
 // demands are the table options that ask more of a writer than this one does, each with the only value it takes.

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"cdc/connectors/lake"
 	"cdc/connectors/ledger"
 	"cdc/connectors/sqlsink"
 	"cdc/pipeline/change"
-	"cdc/pipeline/checkpoint"
 	"cdc/pipeline/connect"
 )
 
@@ -36,9 +36,13 @@ type work struct {
 	Tables     []staged          `json:"tables"`
 }
 
+// staged is one change to a table.
 type staged struct {
-	Table change.TableID `json:"table"`
-	Delta *delta         `json:"delta"`
+	Table  change.TableID `json:"table"`
+	Delta  *delta         `json:"delta,omitempty"`
+	Schema *definition    `json:"schema,omitempty"`
+	// Drop has the numbers of the schemas and snapshots to remove.
+	Drop map[string][]int64 `json:"drop,omitempty"`
 }
 
 func (s *sink) Own(ctx context.Context, pipeline string) (_ connect.Owner, err error) {
@@ -55,7 +59,7 @@ func (o *owner) Close() {
 	o.Tenure.Close()
 }
 
-// finish gives each table of a commit its snapshot, unless it has it.
+// finish makes each change of a commit, unless it has been made.
 func (o *owner) finish(ctx context.Context, data []byte) error {
 	var w work
 	if err := json.Unmarshal(data, &w); err != nil {
@@ -64,17 +68,28 @@ func (o *owner) finish(ctx context.Context, data []byte) error {
 	var group errgroup.Group
 	group.SetLimit(tablesAtOnce)
 	for _, s := range w.Tables {
-		by := committer{o.user, maps.Clone(w.Properties)}
-		by.properties[propertyCommit] = s.Delta.List
-		group.Go(func() error {
-			for {
-				if err := o.finishTable(ctx, s.Table, s.Delta, by); !errors.Is(err, fs.ErrExist) {
-					return err
-				}
-			}
-		})
+		group.Go(func() error { return o.finishChange(ctx, s, w.Properties) })
 	}
 	return group.Wait()
+}
+
+func (o *owner) finishChange(ctx context.Context, s staged, properties map[string]string) error {
+	p, err := o.sink.place(s.Table)
+	switch {
+	case err != nil:
+		return err
+	case s.Schema != nil:
+		return o.sink.publishSchema(ctx, p, *s.Schema)
+	case s.Delta == nil:
+		return o.sink.bury(ctx, p, s.Drop)
+	}
+	by := committer{o.user, maps.Clone(properties)}
+	by.properties[propertyCommit] = s.Delta.List
+	for {
+		if err := o.finishTable(ctx, s.Table, s.Delta, by); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
 }
 
 func (o *owner) finishTable(ctx context.Context, id change.TableID, d *delta, by committer) error {
@@ -163,7 +178,7 @@ func (t *tx) Commit(ctx context.Context, records []connect.Record) error {
 			return fmt.Errorf("write table %s: %w", writer.id, err)
 		}
 		if d != nil {
-			w.Tables = append(w.Tables, staged{writer.id, d})
+			w.Tables = append(w.Tables, staged{Table: writer.id, Delta: d})
 		}
 	}
 	writers := t.writers
@@ -188,11 +203,8 @@ func (t *tx) Commit(ctx context.Context, records []connect.Record) error {
 // properties say whose a snapshot is, and how far into the source's log it goes.
 func (t *tx) properties(records []connect.Record) map[string]string {
 	properties := map[string]string{propertyPipeline: t.sink.pipeline, propertyEpoch: strconv.FormatInt(t.Epoch(), 10)}
-	for _, r := range records {
-		var head checkpoint.Head
-		if r.Key == checkpoint.HeadKey && json.Unmarshal(r.Value, &head) == nil {
-			properties[propertyPosition] = string(head.Position)
-		}
+	if position := lake.PositionIn(records); position != "" {
+		properties[propertyPosition] = string(position)
 	}
 	return properties
 }

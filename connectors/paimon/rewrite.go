@@ -17,22 +17,6 @@ type edit func(row []change.Value, scoped bool) (keep bool, err error)
 
 func keepAll([]change.Value, bool) (bool, error) { return true, nil }
 
-// shape describes the table, with the pipeline's types for the columns that a step names.
-func (t *table) shape(s connect.Step) *change.Table {
-	shape := t.describe(t.id)
-	for i, c := range shape.Columns {
-		if at := s.Table.Index(c.Name); at >= 0 && (c.Name == s.Column || c.Name == s.From) {
-			shape.Columns[i].Type = s.Table.Columns[at].Type
-		}
-	}
-	for _, e := range s.Scope {
-		if at := shape.Index(e.Column.Name); at >= 0 {
-			shape.Columns[at].Type = e.Column.Type
-		}
-	}
-	return shape
-}
-
 func inScope(shape *change.Table, row change.Row, scope []connect.Equal) bool {
 	return !slices.ContainsFunc(scope, func(e connect.Equal) bool {
 		at := shape.Index(e.Column.Name)
@@ -69,7 +53,7 @@ func (o *owner) restage(ctx context.Context, from, to *table, s connect.Step, ed
 }
 
 func (w *writer) copyFrom(ctx context.Context, from *table, s connect.Step, edit edit) error {
-	write := connect.Write{Table: from.shape(s)}
+	write := connect.Write{Table: lake.Typed(from.describe(from.id), s)}
 	values := make([]change.Value, len(write.Table.Columns))
 	var edited change.Buffer
 	return from.read(ctx, write.Table, nil, func(rows *change.Rows) error {
@@ -100,14 +84,14 @@ func (w *writer) copyFrom(ctx context.Context, from *table, s connect.Step, edit
 
 func (o *owner) overwrite(ctx context.Context, t *table, s connect.Step, edit edit) error {
 	d, err := o.restage(ctx, t, t, s, edit)
-	if d != nil {
-		_, err = o.sink.remember(t.extend(ctx, d, committer{user: o.user}))
+	if err != nil {
+		return err
 	}
-	return err
+	return o.addSnapshot(ctx, t, d)
 }
 
 func (o *owner) fill(ctx context.Context, t *table, s connect.Step) (err error) {
-	shape, to, from := t.shape(s), t.index(s.Column), t.index(s.From)
+	shape, to, from := lake.Typed(t.describe(t.id), s), t.index(s.Column), t.index(s.From)
 	var convert lake.Convert
 	if from >= 0 {
 		if convert, err = lake.Converter(shape.Columns[from].Type, shape.Columns[to].Type); err != nil {
@@ -133,9 +117,7 @@ func (o *owner) setAside(ctx context.Context, t *table, s connect.Step) error {
 	if _, err := o.sink.load(ctx, s.Copy); !errors.Is(err, errNoTable) {
 		return err
 	}
-	d := t.next()
-	d.ID = 0
-	aside, err := o.found(ctx, p, d)
+	aside, err := o.found(ctx, p, t.next())
 	if err != nil {
 		return err
 	}
@@ -146,5 +128,5 @@ func (o *owner) setAside(ctx context.Context, t *table, s connect.Step) error {
 	if _, err := aside.extend(ctx, staged, committer{user: o.user}); err != nil {
 		return err
 	}
-	return aside.publish(ctx, "schema", d.ID, d)
+	return o.addSchema(ctx, p, aside.definition)
 }

@@ -32,3 +32,7 @@ func TestCompactionAndExpiryInS3(t *testing.T) {
 	r.expect(m.Table, m.rows()...)
 	r.tidy(m.Table)
 }
+
+func TestAPausedRunnerSparesATableThatIsCreatedAgain(t *testing.T) {
+	sinktest.Pauses(t, Sink, func(t *testing.T) map[string]string { return onDisk(t) }, true)
+}

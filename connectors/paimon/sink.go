@@ -8,7 +8,6 @@ import (
 	"maps"
 	"strings"
 	"sync"
-	"time"
 
 	"cdc/connectors/lake"
 	"cdc/connectors/ledger"
@@ -17,12 +16,8 @@ import (
 	"cdc/pipeline/spec"
 )
 
-const (
-	// booksFolder holds the checkpoints. Without the suffix .db, Paimon does not take it for a database.
-	booksFolder = "_cdc"
-	// s3Poll spares requests, which cost money there.
-	s3Poll = 3 * time.Second
-)
+// booksFolder holds the checkpoints. Without the suffix .db, Paimon does not take it for a database.
+const booksFolder = "_cdc"
 
 type sink struct {
 	*ledger.Ledger
@@ -51,21 +46,15 @@ func open(_ context.Context, cfg connect.Config) (connect.Sink, error) {
 			}
 		}
 	}
-	if (cfg.Options.String(optionAccessKey) == "") != (cfg.Options.String(optionSecretKey)+cfg.Options.String(optionToken) == "") {
-		return nil, &connect.Problem{
-			Rule: "paimon-catalog", Option: optionAccessKey, Message: optionAccessKey + " and " + optionSecretKey + " must be set together",
-			Fix: "set both, or neither to have keys looked for as the AWS tools do",
-		}
+	s3 := s3Config(cfg.Options)
+	if err := s3.CheckKeys("paimon-catalog", optionAccessKey, optionSecretKey); err != nil {
+		return nil, err
 	}
-	s := &sink{storage: lake.NewStorage(s3Config(cfg.Options)), warehouse: cfg.Options.String(optionWarehouse), pipeline: cfg.Pipeline, options: cfg.Options, log: cfg.Log}
+	s := &sink{storage: lake.NewStorage(s3), warehouse: cfg.Options.String(optionWarehouse), pipeline: cfg.Pipeline, options: cfg.Options, log: cfg.Log}
 	if err := lake.CheckURL(s.warehouse); err != nil {
 		return nil, &connect.Problem{Rule: "paimon-catalog", Option: optionWarehouse, Message: optionWarehouse + " " + err.Error()}
 	}
-	var options ledger.Options
-	if strings.HasPrefix(s.warehouse, "s3") {
-		options.Poll = s3Poll
-	}
-	s.Ledger, s.Scan = ledger.New(s.storage.Books(lake.Join(s.warehouse, booksFolder)), options), s.scan
+	s.Ledger, s.Scan = s.storage.Ledger(lake.Join(s.warehouse, booksFolder)), s.scan
 	return s, nil
 }
 

@@ -25,6 +25,23 @@ func TestSink(t *testing.T) {
 	})
 }
 
+func TestAPausedRunnerChangesNothing(t *testing.T) {
+	sinktest.Pauses(t, Sink, func(t *testing.T) map[string]string { return onDisk(t) }, false)
+}
+
+func TestADeposedOwnerSweepsNothing(t *testing.T) {
+	r := newRig(t, onDisk(t))
+	m := newModel(r.create(layouts()[0]))
+	old := r.owner
+	r.restart()
+	work := r.stage(m.some(1))
+	if err := old.sweep(t.Context(), r.table(m.Table), holdsValues); !errors.Is(err, connect.ErrFenced) {
+		t.Errorf("got %v", err)
+	}
+	r.must(r.owner.finish(t.Context(), work))
+	r.expect(m.Table, m.rows()...)
+}
+
 // tidy checks that the table's folder has what its snapshots use and no more, and that no level overlaps itself.
 func (r *rig) tidy(shape *change.Table) {
 	r.Helper()
@@ -91,7 +108,7 @@ func (r *rig) stage(writes ...connect.Write) []byte {
 	for _, writer := range r.begin(writes...).writers {
 		d, err := writer.prepare(r.Context())
 		r.must(err)
-		w.Tables = append(w.Tables, staged{writer.id, d})
+		w.Tables = append(w.Tables, staged{Table: writer.id, Delta: d})
 	}
 	data, err := json.Marshal(w)
 	r.must(err)
@@ -209,6 +226,22 @@ func TestColumnsThatAWriteLeavesOutKeepTheirValues(t *testing.T) {
 		connect.Write{Table: narrow, Upserts: []change.Row{part(1), part(2), part(3), part(4), part(5)}})
 	after := func(id int64, v change.Value) change.Row { return row(num(id), text("new"), v) }
 	r.expect(wide, after(1, text("kept")), after(2, null), after(3, null), after(4, text("kept")), after(5, null))
+}
+
+func TestLargeColumnsThatAWriteLeavesOutAreNotPooled(t *testing.T) {
+	r := newRig(t, onDisk(t))
+	wide, narrow := r.create(shape("t", 1, integer, str)), shape("t", 1, integer)
+	var full, keys []change.Row
+	for id := range int64(50) {
+		full, keys = append(full, row(num(id), text(strings.Repeat(string(rune('A'+id)), carriedAtOnce/20)))), append(keys, row(num(id)))
+	}
+	r.commit(connect.Write{Table: wide, Inserts: full})
+	tx := r.begin(connect.Write{Table: narrow, Upserts: append(keys[3:], row(num(-1)), row(num(99)))})
+	if r.must(tx.writers[qualified(wide.ID)].flush(t.Context())); tx.pool.rows.Size() > carriedAtOnce {
+		t.Errorf("the pool has %d bytes", tx.pool.rows.Size())
+	}
+	r.must(tx.Commit(t.Context(), nil))
+	r.expect(wide, append(full, row(num(-1), null), row(num(99), null))...)
 }
 
 func TestARejectedWriteLeavesTheTransactionWhole(t *testing.T) {

@@ -54,7 +54,7 @@ func parseFile(t testing.TB, text string) *spec.Pipeline {
 	shared := options("hostname", "port", "path", "database")
 	f := spec.Parser{
 		Sources: map[string]spec.Options{"test": shared.With(options("tables", "tables.exclude", "metadata.list", "schema-change.enabled")...)},
-		Sinks:   map[string]spec.Options{"test": shared.With(options("table.identifier", "sink.upsert.equality-column-names")...)},
+		Sinks:   map[string]spec.Options{"test": shared.With(options("table.identifier", "partition.key", "sink.upsert.equality-column-names")...)},
 	}.Parse("test.yaml", []byte(text))
 	if err := f.Err(); err != nil {
 		t.Fatal(err)

@@ -43,6 +43,9 @@ func (p *Plan) Load(sources []*change.Table, existing map[change.TableID]*change
 			return Outcome{}, err
 		}
 	}
+	if err := r.checkPartitioned(sources); err != nil {
+		return Outcome{}, err
+	}
 	return r.commit(), nil
 }
 

@@ -68,6 +68,18 @@ func TestRefusals(t *testing.T) {
 	started(t, server+"other}", table(goods))
 }
 
+func TestAPartitionedTableMustBeOneOfTheSinks(t *testing.T) {
+	const sink = "sink: {type: test, partition.key: '%s'}\n"
+	newRig(t, table(goods)).starts(fmt.Sprintf(sink, "db.tt:id"), "refused: partition-table")
+	newRig(t, table(goods)).starts(fmt.Sprintf(sink, "db.t:id")+routeTo("x.y"), "refused: partition-table")
+	started(t, fmt.Sprintf(sink, "db.t:id; db.later:id"), table(goods))
+	r := started(t, fmt.Sprintf(sink, "x.y:id")+routeTo("x.y"), table(goods))
+	o, err := r.load(fmt.Sprintf(sink, "x.z:id") + routeTo("x.y"))
+	if err != nil || len(o.Notes) != 1 || o.Notes[0].Table != "x.z" {
+		t.Errorf("with nothing to create: %v, %v", o.Notes, err)
+	}
+}
+
 func TestEditsCopyWhatTheyAffect(t *testing.T) {
 	const base = "projection: 'id, name, upper(name) AS u', filter: 'price > 1'"
 	for text, want := range map[string]string{
