@@ -8,10 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"cdc/connectors/common"
 	"cdc/connectors/mysql/binlog"
 	"cdc/connectors/mysql/ddl"
 	"cdc/connectors/mysql/wire"
+	"cdc/pipeline/change"
 	"cdc/pipeline/connect"
+	"cdc/pipeline/spec"
 )
 
 // provider is who runs a server, which decides how a setting is changed.
@@ -100,9 +103,12 @@ func (s *source) Check(ctx context.Context, state string) ([]*connect.Problem, e
 		p.fail("no-tables", "tables", "no table that the account can see matches tables",
 			"check the pattern (db.\\.* is every table of db) and GRANT SELECT ON *.* TO "+literal(s.login.User)+";")
 	}
+	var ids []change.TableID
 	for _, t := range tables {
 		p.checkTable(t)
+		ids = append(ids, t.ID)
 	}
+	p.found = append(p.found, common.Unmatched(s.include, ids, (*spec.Selector).Match)...)
 	for _, err := range []error{err, p.checkAccess(ctx, tables), p.checkServerID(ctx, state)} {
 		if problem, ok := errors.AsType[*connect.Problem](err); ok {
 			p.found = append(p.found, problem)

@@ -278,6 +278,8 @@ func TestPreflight(t *testing.T) {
 		want("no-tables")
 		r.exec("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
 		want()
+		r.reopen(map[string]string{"tables": r.database + ".t, " + r.database + ".odrers"})
+		want("no-tables")
 
 		r.reopen(map[string]string{keyServerID: "5400-5404"})
 		r.start()

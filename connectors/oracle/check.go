@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"cdc/connectors/common"
 	"cdc/pipeline/change"
 	"cdc/pipeline/connect"
+	"cdc/pipeline/spec"
 )
 
 // longestMined is the most bytes of a name in a table whose redo LogMiner explains.
@@ -26,9 +28,13 @@ func (s *source) Check(ctx context.Context, _ string) (problems []*connect.Probl
 		if err != nil {
 			return err
 		}
+		var ids []change.TableID
 		for _, e := range entries {
-			problems = append(problems, checkTable(e)...)
+			problems, ids = append(problems, checkTable(e)...), append(ids, e.ID)
 		}
+		problems = append(problems, common.Unmatched(s.include, ids, func(entry *spec.Selector, id change.TableID) bool {
+			return names(inSchema(s.options, entry), id)
+		})...)
 		denied, err := s.checkReads(c, entries)
 		problems = append(problems, denied...)
 		return err

@@ -35,10 +35,8 @@ func openSource(ctx context.Context, cfg connect.Config) (connect.Source, error)
 	if err != nil {
 		return nil, err
 	}
-	s := &source{options: o, include: selector(o, "tables"), readers: make(chan struct{}, o.Int("connection.pool.size"))}
-	if o.Has("tables.exclude") {
-		s.exclude = selector(o, "tables.exclude")
-	}
+	s := &source{options: o, readers: make(chan struct{}, o.Int("connection.pool.size"))}
+	s.include, s.exclude = inSchema(o, o.Selector("tables")), inSchema(o, o.Selector("tables.exclude"))
 	s.config, s.timeout = config, o.Duration("connect.timeout")
 	pdb := identifier(o.String(keyPDB))
 	s.containers[forTables], s.containers[forLOBs] = pdb, pdb
@@ -49,11 +47,11 @@ func openSource(ctx context.Context, cfg connect.Config) (connect.Source, error)
 	return s, nil
 }
 
-func selector(o spec.Values, key string) *spec.Selector {
+func inSchema(o spec.Values, tables *spec.Selector) *spec.Selector {
 	if o.Has(keySchema) {
-		return o.Selector(key).Within(o.String(keySchema))
+		return tables.Within(o.String(keySchema))
 	}
-	return o.Selector(key)
+	return tables
 }
 
 func (s *source) identify(ctx context.Context) error {
@@ -96,25 +94,26 @@ func (s *source) identifyContainer(ctx context.Context) error {
 	return nil
 }
 
-// selects also tries a name in lower case if the catalog has it in upper case, as it does an unquoted one.
 func (s *source) selects(id change.TableID) bool {
+	return names(s.include, id) && !names(s.exclude, id) && !strings.HasPrefix(id.Name, "BIN$")
+}
+
+// names also tries a name in lower case if the catalog has it in upper case, as it does an unquoted one.
+func names(tables *spec.Selector, id change.TableID) bool {
 	spellings := func(name string) []string {
 		if name == strings.ToUpper(name) {
 			return []string{name, strings.ToLower(name)}
 		}
 		return []string{name}
 	}
-	included := false
 	for _, schema := range spellings(id.Schema) {
 		for _, name := range spellings(id.Name) {
-			spelled := change.TableID{Schema: schema, Name: name}
-			if s.exclude != nil && s.exclude.Match(spelled) {
-				return false
+			if tables.Match(change.TableID{Schema: schema, Name: name}) {
+				return true
 			}
-			included = included || s.include.Match(spelled)
 		}
 	}
-	return included && !strings.HasPrefix(id.Name, "BIN$")
+	return false
 }
 
 var plainPart = regexp.MustCompile(`^\w+$`)

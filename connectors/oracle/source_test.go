@@ -216,3 +216,12 @@ func TestLatestOffset(t *testing.T) {
 	r.catchUp()
 	r.same("T", r.sink("T", "ID"), []string{"4"})
 }
+
+func TestMisspeltEntryOfTables(t *testing.T) {
+	r := newRig(t)
+	r.items(1)
+	r.options["schema-name"], r.options["tables"] = strings.ToLower(r.schema), `\.*`
+	r.finds()
+	r.options["tables"] += ", odrers"
+	r.finds(`no-tables: the entry "odrers"`)
+}

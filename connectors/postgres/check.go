@@ -8,7 +8,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"cdc/connectors/common"
+	"cdc/pipeline/change"
 	"cdc/pipeline/connect"
+	"cdc/pipeline/spec"
 )
 
 // server is what the preflight asks about the server and our role.
@@ -102,7 +105,21 @@ func (s *source) Check(ctx context.Context, state string) ([]*connect.Problem, e
 		return nil, err
 	}
 	s.checkTables(&f, srv, v, claimed && v.publication.OID != 0)
-	return f, nil
+	return append(f, s.unmatched(v)...), nil
+}
+
+// unmatched goes by the listing, since an entry may name a partition of a selected table.
+func (s *source) unmatched(v *catalogView) []*connect.Problem {
+	database := s.db.config.Database
+	var ids []change.TableID
+	for _, t := range v.listing {
+		if s.selects(t.Schema, t.Name) {
+			ids = append(ids, change.TableID{Namespace: database, Schema: t.Schema, Name: t.Name})
+		}
+	}
+	return common.Unmatched(s.include, ids, func(entry *spec.Selector, id change.TableID) bool {
+		return entry.Within(database, s.options.String("schema-name")).Match(id)
+	})
 }
 
 func (s *source) checkServer(ctx context.Context, f *findings) (server, error) {

@@ -211,3 +211,17 @@ func TestSlotCreationSaysWhatItWaitsFor(t *testing.T) {
 	f.problem(f.refused(connect.Resume{}), "free-slots")
 	f.expect(f.created()+parseClaim(f.state).Slot, "leaked")
 }
+
+func TestMisspeltEntryOfTables(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, partitioned)
+	problems, err := f.with("database-name", f.name, "tables", "t, public.t1, odrers").source.Check(f.ctx, "")
+	f.must(err)
+	var warned []string
+	for _, p := range problems {
+		if p.Rule == "no-tables" && p.Warning {
+			warned = append(warned, strings.Split(p.Message, `"`)[1])
+		}
+	}
+	f.expect(warned, "[odrers]")
+}

@@ -131,6 +131,11 @@ func (s *source) Check(ctx context.Context, _ string) ([]*connect.Problem, error
 		if err != nil {
 			return err
 		}
+		var ids []change.TableID
+		for _, d := range all {
+			ids = append(ids, d.ID)
+		}
+		found = common.Unmatched(s.tables, ids, (*spec.Selector).Match)
 		for _, name := range s.mixed {
 			if !slices.ContainsFunc(all, func(d *definition) bool {
 				column, ok := strings.CutPrefix(name, fold(d.ID.Name)+".")

@@ -325,3 +325,16 @@ func TestFollowsAWriterThatNeverPauses(t *testing.T) {
 		})
 	}
 }
+
+func TestMisspeltEntryOfTables(t *testing.T) {
+	a := newApp(t, "CREATE TABLE t (id INTEGER PRIMARY KEY)")
+	a.run("PRAGMA journal_mode = WAL")
+	s, err := Source.Open(t.Context(), config(t, Source.Options, map[string]string{"path": a.path, "tables": "main.T, main.odrers"}))
+	must(t, err)
+	defer s.Close()
+	found, err := s.Check(t.Context(), "")
+	must(t, err)
+	if len(found) != 1 || !found[0].Warning || !strings.Contains(found[0].Message, `"main.odrers"`) {
+		t.Errorf("got %v", found)
+	}
+}
