@@ -116,6 +116,7 @@ func Checks() []*Rule {
 		fails("volatile-column", "A column that depends on more than the row keeps that row from being found again."),
 		fails("soft-delete-key", "SOFT_DELETE is asked of a table without a key."),
 		fails("old-row-needed", "The pipeline needs old values that the source does not log."),
+		fails("mask-missed", "A transform that masks or hides columns misspells its table, which would go through as it is."),
 		fails("mask-renamed", "A rename would let a masked column through unmasked."),
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"cdc/pipeline/change"
 	"cdc/pipeline/expr"
+	"cdc/pipeline/plan"
 	"cdc/pipeline/spec"
 )
 
@@ -115,9 +116,9 @@ func tellsOrigin(item expr.Item) bool {
 	return origin || constant
 }
 
-// sinkKeyOptions replace the key of every table.
-var sinkKeyOptions = []string{"sink.upsert.equality-column-names", "sink.merge.equality-column-names"}
-
-func (c *checker) sinkKey() []string {
-	return slices.Concat(c.to.List(sinkKeyOptions[0]), c.to.List(sinkKeyOptions[1]))
+func (c *checker) sinkKey() (columns []string) {
+	for _, option := range plan.KeyOptions {
+		columns = append(columns, c.to.List(option)...)
+	}
+	return columns
 }

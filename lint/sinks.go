@@ -55,7 +55,7 @@ func (c *checker) schemaChanges() {
 		return
 	}
 	if len(applied) == 1 && policy.Overrides[spec.DropColumn] != "" {
-		at = c.Settings.At(spec.KeyBehavior + ".drop-column")
+		at = c.Settings.At(spec.BehaviorKey(spec.DropColumn))
 	}
 	c.report(dropsData, at, "use lenient, or add to the sink "+spec.KeyExclude+": ["+strings.Join(applied, ", ")+"]",
 		"a %s at the source will destroy data in the sink", spec.Either(applied))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"cdc/pipeline/expr"
+	"cdc/pipeline/plan"
 	"cdc/pipeline/spec"
 )
 
@@ -98,7 +99,7 @@ func (c *checker) projection(t *transform, e *spec.Entry) {
 	c.report(fixedColumns, e.KeySpan, `if they should, start the projection with \*`, "columns added to the source will not reach the sink, since the projection lists its own")
 	c.projected(t.section.Entry("primary-keys"), t.PrimaryKeys, names)
 	c.projected(t.section.Entry("partition-keys"), slices.DeleteFunc(slices.Clone(t.PartitionKeys), func(k string) bool { return strings.Contains(k, "(") }), names)
-	for _, key := range sinkKeyOptions {
+	for _, key := range plan.KeyOptions {
 		c.projected(c.Sink.Entry(key), c.to.List(key), names)
 	}
 	if t.section.Entry("primary-keys") == nil && len(c.sinkKey()) == 0 && !slices.ContainsFunc(names, keyLike.MatchString) {

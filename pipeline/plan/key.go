@@ -9,12 +9,12 @@ import (
 	"cdc/pipeline/connect"
 )
 
-// keyOptions are the sink options that set the key of every table whose transform does not.
-var keyOptions = []string{"sink.upsert.equality-column-names", "sink.merge.equality-column-names"}
+// KeyOptions are the sink options that set the key of every table whose transform does not.
+var KeyOptions = []string{"sink.upsert.equality-column-names", "sink.merge.equality-column-names"}
 
 func (p *Plan) keyNames(r *rule) []string {
 	names := r.PrimaryKeys
-	for _, option := range keyOptions {
+	for _, option := range KeyOptions {
 		if len(names) == 0 {
 			names = p.file.Sink.Options.List(option)
 		}

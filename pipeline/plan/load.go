@@ -14,6 +14,9 @@ import (
 // its rows, and may come back through Apply.
 func (p *Plan) Load(sources []*change.Table, existing map[change.TableID]*change.Table, now time.Time) (Outcome, error) {
 	r := p.revise(existing, now)
+	if err := r.unmatched(sources); err != nil {
+		return Outcome{}, err
+	}
 	routed := map[change.TableID][]*mapping{}
 	for _, t := range sources {
 		m, err := r.admit(t)

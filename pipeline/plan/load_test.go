@@ -62,6 +62,8 @@ func TestRefusals(t *testing.T) {
 		{routeTo("db_x.y"), table(goods), "name-clash"},
 		{transform("projection: '*, 1 AS _cdc_source', primary-keys: id") + routeTo("db.x_y"), table(goods), "name-clash"},
 		{server + "shop}\n" + routeTo("db.copy"), table(goods), "feed-loop"},
+		{strings.Replace(strings.Replace(server, ": h,", ": LocalHost,", 1), ": h,", ": 127.0.0.1,", 1) + "shop}\n" + routeTo("db.copy"), table(goods), "feed-loop"},
+		{"source: {type: test, path: a.db, tables: 'main.\\.*'}\nsink: {type: test, path: ./a.db}", table(goods), "feed-loop"},
 	} {
 		newRig(t, c.source, table("db.x_y id* int")).starts(c.text, "refused: "+c.want)
 	}

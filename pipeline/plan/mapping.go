@@ -88,20 +88,33 @@ func (m *mapping) output(name string) int {
 	return slices.IndexFunc(m.columns, func(o output) bool { return o.Name == name })
 }
 
-// project applies the first transform that matches a table.
-func (p *Plan) project(t *change.Table) (*mapping, error) {
+// ruleOf returns the first transform that matches a table.
+func (p *Plan) ruleOf(id change.TableID) *rule {
+	if i := slices.IndexFunc(p.rules, func(r *rule) bool { return r.SourceTable.Match(id) }); i >= 0 {
+		return p.rules[i]
+	}
+	return passThrough
+}
+
+// applyRule works out the columns that a rule makes of a table.
+func (p *Plan) applyRule(r *rule, t *change.Table) (*mapping, error) {
 	options := p.file.Source.Options
-	m := &mapping{rule: passThrough, source: t, scope: expr.Scope{
+	m := &mapping{rule: r, source: t, columns: make([]output, 0, len(r.items)), scope: expr.Scope{
 		Table: t, Metadata: options.List("metadata.list"), Database: sourceDatabase(options), Zone: p.file.Zone,
 	}}
-	if i := slices.IndexFunc(p.rules, func(r *rule) bool { return r.SourceTable.Match(t.ID) }); i >= 0 {
-		m.rule = p.rules[i]
-	}
-	m.columns = make([]output, 0, len(m.items))
 	for _, item := range m.items {
 		if err := m.addItem(item); err != nil {
 			return nil, err
 		}
+	}
+	return m, nil
+}
+
+// project applies a table's transform.
+func (p *Plan) project(t *change.Table) (*mapping, error) {
+	m, err := p.applyRule(p.ruleOf(t.ID), t)
+	if err != nil {
+		return nil, err
 	}
 	if err := m.compileFilter(); err != nil {
 		return nil, err

@@ -42,15 +42,7 @@ func (p policy) on(e spec.SchemaEvent) action {
 	return keep
 }
 
-// overrides are the keys that set the behaviour for one kind of change.
-var overrides = map[spec.SchemaEvent]string{
-	spec.AddColumn: ".add-column", spec.DropColumn: ".drop-column",
-	spec.RenameColumn: ".rename-column", spec.AlterColumnType: ".alter-column-type",
-}
-
-func behaviorKey(e spec.SchemaEvent) string { return "schema.change.behavior" + overrides[e] }
-
 func stopped(e spec.SchemaEvent, table change.TableID, what string) error {
-	fix := fmt.Sprintf("set %s to lenient or evolve, or list %s under the sink's exclude.schema.changes, and run again", behaviorKey(e), e)
+	fix := fmt.Sprintf("set %s to lenient or evolve, or list %s under the sink's exclude.schema.changes, and run again", spec.BehaviorKey(e), e)
 	return problem("schema-change", fix, "%s: %s, and the pipeline is set to stop on %s", table, what, e)
 }

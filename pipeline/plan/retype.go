@@ -67,7 +67,7 @@ func (f *follower) fit(o *output, fed *Fed, how action, proven bool) error {
 	case how != mirror:
 		return problem("incompatible-type",
 			fmt.Sprintf("cast the column in a projection, or leave it out; or set %s to evolve, which replaces the column and copies the table again; "+
-				"or run with --skip-table %s, and later have `cdc backfill` set the old rows aside and copy it anew", behaviorKey(spec.AlterColumnType), f.m.source.ID),
+				"or run with --skip-table %s, and later have `cdc backfill` set the old rows aside and copy it anew", spec.BehaviorKey(spec.AlterColumnType), f.m.source.ID),
 			"column %q of %s is %s, but %s holds it as %s, and no type holds both exactly", name, f.m.source.ID, typeName(o.Type), f.id, typeName(held))
 	case f.inKey(name):
 		return rebuild(fmt.Sprintf("key column %q changes from %s to %s", name, typeName(held), typeName(o.Type)))

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -100,14 +101,22 @@ func (p *Plan) sinkName(id change.TableID) (string, error) {
 	return p.kind.Name(id)
 }
 
+// address spells alike the usual names of one file, and of this machine.
+func address(o spec.Values) [3]string {
+	host := strings.ToLower(o.String("hostname"))
+	if host == "127.0.0.1" || host == "::1" {
+		host = "localhost"
+	}
+	path, _ := filepath.Abs(o.String("path")) // without a working folder, neither file could be opened
+	return [3]string{host, o.String("port"), path}
+}
+
 // feedLoop returns a test for sink tables that the source would capture. It goes
-// by the addresses in the file, so it misses one server under two names.
+// by the addresses in the file, so it misses one server under two host names.
 func feedLoop(file *spec.Pipeline) func(change.TableID) bool {
 	source, sink := file.Source.Options, file.Sink.Options
 	same := file.Source.Type == file.Sink.Type && (sink.Has("hostname") || sink.Has("path"))
-	for _, key := range []string{"hostname", "port", "path"} {
-		same = same && source.String(key) == sink.String(key)
-	}
+	same = same && address(source) == address(sink)
 	tables, excluded := source.Selector("tables"), source.Selector("tables.exclude")
 	if !same || tables == nil {
 		return func(change.TableID) bool { return false }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"regexp"
@@ -30,6 +31,9 @@ var overrideKeys = map[SchemaEvent]string{
 	RenameColumn:    KeyBehavior + ".rename-column",
 	AlterColumnType: KeyBehavior + ".alter-column-type",
 }
+
+// BehaviorKey returns the narrowest key that sets the behaviour for a kind of change.
+func BehaviorKey(e SchemaEvent) string { return cmp.Or(overrideKeys[e], KeyBehavior) }
 
 // Settings is the option table of the pipeline block.
 var Settings = Options{
