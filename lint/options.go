@@ -9,8 +9,11 @@ import (
 	"cdc/pipeline/spec"
 )
 
+// RuleNoEffect names the findings about options that change nothing.
+const RuleNoEffect = "no-effect"
+
 var (
-	noEffect = &Rule{"no-effect", spec.Note, "A known option changes nothing here.",
+	noEffect = &Rule{RuleNoEffect, spec.Note, "A known option changes nothing here.",
 		"It is accepted so that the same file runs on Flink. It is a warning when the value asks for something that will not happen."}
 	flinkOnly = &Rule{"flink-only", spec.Warning, "The file uses a connector or a function that cdc does not run itself.",
 		"The file is checked all the same. User-defined functions and models are JVM or Python code, which only a Flink cluster can load."}
@@ -37,6 +40,7 @@ func (c *checker) options() {
 		return
 	}
 	c.withoutEffect(c.Settings)
+	c.idleTransformOptions()
 	strategy := c.Pipeline.Restart.Strategy
 	for _, e := range c.Settings.Entries {
 		if parts := strings.Split(e.Option.Key, "."); len(parts) == 3 && parts[0] == "restart-strategy" && parts[1] != string(strategy) {
@@ -72,6 +76,23 @@ func (c *checker) connector(s *spec.Section, typ string, runsHere bool) {
 			help = "Flink CDC 3.6 lacks it too; choose another connector to run the pipeline"
 		}
 		c.report(flinkOnly, s.At("type"), help, "cdc checks %s but does not run it", s.Title)
+	}
+}
+
+// takenBy lists, for the transform options that few sinks use, the sinks that do.
+var takenBy = map[string][]string{"partition-keys": {"iceberg", "paimon", "values"}, "table-options": {"paimon", "values"}}
+
+func (c *checker) idleTransformOptions() {
+	for _, s := range c.Transforms {
+		for _, e := range s.Entries {
+			blank := e.Null || e.Usable && strings.TrimSpace(e.Value) == ""
+			switch sinks := takenBy[e.Key]; {
+			case blank && (e.Key == "projection" || e.Key == "filter"):
+				c.report(noEffect, e.KeySpan, "write it, or remove the line", "%s is empty, so it holds nothing back", e.Key).Severity = spec.Warning
+			case !blank && sinks != nil && c.sink.Open != nil && !slices.Contains(sinks, c.sink.Type):
+				c.report(noEffect, e.KeySpan, "remove it, unless the file also runs on Flink", "%s has no effect here: %s does not use it", e.Key, c.Sink.Title).Severity = spec.Warning
+			}
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -149,12 +150,26 @@ func (a *app) loadText(name string, content []byte) (*spec.File, error) {
 
 // check reads a pipeline and applies the offline rules. Its secrets are masked from then on.
 func (a *app) check(name string, content []byte) *spec.File {
-	f := lint.New(a.registry, lint.Config{}).Check(name, content)
+	f := lint.New(a.registry, lint.Config{Ignore: a.ignoredRules()}).Check(name, content)
 	a.sandbox.excuse(f)
 	a.filesMu.Lock()
 	defer a.filesMu.Unlock()
 	a.files = append(a.files, f)
 	return f
+}
+
+// advise logs the warnings about a file that is going to run, and its options that have no effect.
+func advise(log *slog.Logger, f *spec.File) {
+	for _, x := range f.Findings {
+		say := log.Warn
+		if x.Severity == spec.Note {
+			say = log.Info
+		}
+		if x.Severity == spec.Warning || x.Rule == lint.RuleNoEffect {
+			line, column := f.Position(x.Span.Start)
+			say(x.Message, "at", fmt.Sprintf("%s:%d:%d", f.Name, line, column), "rule", x.Rule, "help", x.Help)
+		}
+	}
 }
 
 // refuse prints the errors that keep a file from running.

@@ -122,6 +122,7 @@ func (d *devRun) load(content []byte) (ops.Draft, error) {
 		}
 		return ops.Draft{}, errors.New(strings.TrimSpace(text.String()))
 	}
+	advise(d.log, file)
 	return d.draft(file, d.log)
 }
 

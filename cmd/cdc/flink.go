@@ -19,9 +19,8 @@ cluster's REST API. They work with Flink 1.20 and 2.x.`,
 		Example: `  cdc flink export orders.yaml > flink.yaml
   cdc flink submit orders.yaml --url localhost:8081 --resume
   cdc flink top localhost:8081`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	asGroup(cmd)
 	cmd.AddCommand(a.flinkExportCommand(), a.flinkSubmitCommand(), a.flinkTopCommand(), a.flinkRecallCommand(),
 		a.flinkTriggerCommand("savepoint", "Take a savepoint of a Flink job, and print its path", (*flink.Client).Savepoint),
 		a.flinkTriggerCommand("stop", "Stop a Flink job with a savepoint, and print its path", (*flink.Client).Stop))

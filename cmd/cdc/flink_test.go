@@ -56,6 +56,7 @@ func TestFlinkHandOver(t *testing.T) {
 	step("flink submit p.yaml", 2, "copies every table again")
 	step("flink export p.yaml --resume --yes", 0, "scan.startup.mode: specific-offset")
 	step("status p.yaml", 0, "handed over to Flink")
+	step("plan p.yaml", 1, "the run would not start: pipeline")
 	step("reconcile p.yaml", 0, "")
 	sandboxtest.Exec(t, s, "", "INSERT INTO shop.t VALUES (2)")
 	step("reconcile p.yaml --repair --yes --wait 1s", 2, "handed over")

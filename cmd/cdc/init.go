@@ -41,6 +41,9 @@ Without flags it is a wizard, which connects and lets you pick tables. With flag
   cdc init --from-debezium connector.json --sink postgres://cdc@warehouse/analytics`,
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := alone(cmd, args, "list"); err != nil {
+				return err
+			}
 			if o.list {
 				return a.listRecipes()
 			}
@@ -56,8 +59,8 @@ Without flags it is a wizard, which connects and lets you pick tables. With flag
 	flags.StringVar(&o.tables, "tables", "", "comma-separated tables or patterns (default every table of the source's database)")
 	flags.StringVar(&o.name, "name", "", "the pipeline's name")
 	flags.StringVar(&o.debezium, "from-debezium", "", "convert the connector's JSON or properties in this `file`")
-	cmd.MarkFlagsMutuallyExclusive("list", "recipe", "source", "from-debezium")
-	cmd.MarkFlagsMutuallyExclusive("list", "recipe", "sink")
+	cmd.MarkFlagsMutuallyExclusive("recipe", "source", "from-debezium")
+	cmd.MarkFlagsMutuallyExclusive("recipe", "sink")
 	return cmd
 }
 

@@ -38,6 +38,9 @@ Only errors make it exit 1. A comment "# cdc:ignore RULE" silences a warning or 
   cdc lint --target flink --format github pipelines/*.yaml
   cdc lint --explain merged-keys`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			if err := alone(cmd, paths, "print-schema", "list-rules", "explain"); err != nil {
+				return err
+			}
 			switch {
 			case o.printSchema:
 				return lint.WriteSchema(a.out, a.registry)
@@ -75,7 +78,12 @@ func (a *app) lint(cmd *cobra.Command, o lintOptions, paths []string) error {
 		return usagef("--fix needs a file to write to, not standard input")
 	}
 	ignore, _ := cmd.Flags().GetStringSlice("ignore")
-	ignore = append(ignore, spec.SplitList(strings.Join(a.settings.GetStringSlice("lint.ignore"), ","), ",")...)
+	ignore = append(ignore, a.ignoredRules()...)
+	for _, name := range ignore {
+		if lint.FindRule(name) == nil {
+			return fmt.Errorf("there is no rule %q to ignore\nhelp: %s", name, lint.NearestRule(name))
+		}
+	}
 	linter := lint.New(a.registry, lint.Config{Target: lint.Target(target), Ignore: ignore, AllowUnset: !o.connect})
 
 	results, err := a.lintFiles(cmd.Context(), linter, paths, o.fix)
@@ -99,6 +107,11 @@ func (a *app) lint(cmd *cobra.Command, o lintOptions, paths []string) error {
 		return errFindings
 	}
 	return nil
+}
+
+// ignoredRules is the setting lint.ignore, which a variable gives as one text.
+func (a *app) ignoredRules() []string {
+	return spec.SplitList(strings.Join(a.settings.GetStringSlice("lint.ignore"), ","), ",")
 }
 
 // linted is the outcome for one path: a file or an error, and the text after any fixes.

@@ -34,6 +34,7 @@ It exits 1 if the pipeline would stop or not start, and 2 if a statement is not 
 				return err
 			}
 			config := ops.PlanConfig{Pipeline: f.Pipeline, Registry: a.registry, Log: a.logger(a.err), NoSink: noSink}
+			advise(config.Log, f)
 			if cmd.Flags().Changed("ddl") {
 				if config.Migration, err = a.readMigration(ddl); err != nil {
 					return err

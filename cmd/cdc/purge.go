@@ -20,14 +20,18 @@ that were set aside, and the dead letters. The pipeline must be stopped, except 
 		Example: `  cdc purge orders.yaml --dry-run
   cdc purge orders.yaml --only set-aside --yes`,
 		Args: operands,
-		RunE: a.operate(func(ctx context.Context, o *ops.Operator, _ []string) error {
+		PreRunE: func(*cobra.Command, []string) error {
+			if len(kinds) == 0 {
+				return oneOf("only", "", all...)
+			}
 			for _, kind := range kinds {
 				if err := oneOf("only", kind, all...); err != nil {
 					return err
 				}
 			}
-			return a.purge(ctx, o, kinds, dryRun)
-		}),
+			return nil
+		},
+		RunE: a.operate(func(ctx context.Context, o *ops.Operator, _ []string) error { return a.purge(ctx, o, kinds, dryRun) }),
 	}
 	cmd.Flags().StringSliceVar(&kinds, "only", all, "the `kinds` to erase")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would be erased, and stop")

@@ -4,12 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"cdc/pipeline/spec"
 )
 
 const defaultSettingsFile = ".cdc.yaml"
+
+var (
+	settingKeys  = []string{"color", "log-format", "verbose", "yes", "lint.format", "lint.ignore", "lint.target"}
+	settingsHelp = "that file is YAML, and may set " + spec.Either(settingKeys)
+)
 
 // builtInExamples are for the commands that cobra adds.
 var builtInExamples = map[string]string{
@@ -69,6 +77,11 @@ Exit codes: 0 success, 1 findings or differences, 2 could not do the job.`,
 		cmd, _, _ := root.Find(strings.Fields(path))
 		cmd.Example = "  " + example
 	}
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = helpTopic
+	completion, _, _ := root.Find([]string{"completion"})
+	asGroup(completion)
+	root.SetFlagErrorFunc(explainFlag)
 	return root
 }
 
@@ -90,7 +103,12 @@ func (a *app) readSettings(cmd *cobra.Command, _ []string) error {
 	s.SetConfigFile(defaultSettingsFile)
 	s.SetConfigFile(named) // an empty name leaves the default
 	if err := s.ReadInConfig(); err != nil && (named != "" || !errors.Is(err, fs.ErrNotExist)) {
-		return fmt.Errorf("cannot read the settings in %s: %w", s.ConfigFileUsed(), err)
+		return fmt.Errorf("cannot read the settings in %s: %w\nhelp: %s", s.ConfigFileUsed(), err, settingsHelp)
+	}
+	for _, key := range slices.Sorted(slices.Values(s.AllKeys())) {
+		if key != "config" && key != "lint" && !slices.Contains(settingKeys, key) {
+			return fmt.Errorf("%s: there is no setting %q\nhelp: %s", s.ConfigFileUsed(), key, settingsHelp)
+		}
 	}
 	return errors.Join(
 		oneOf("color", s.GetString("color"), "auto", "always", "never"),

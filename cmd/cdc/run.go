@@ -51,6 +51,7 @@ func (a *app) run(ctx context.Context, path string, o runOptions) error {
 	if err != nil {
 		return err
 	}
+	advise(cfg.Log, file)
 	cfg.UntilCaughtUp, cfg.Adopt, cfg.Standby, cfg.Resnapshot = o.untilCaughtUp, o.adopt, o.standby, o.resnapshot
 	if o.skip != "" {
 		if cfg.Skip, err = ops.MatchTables(o.skip); err != nil {

@@ -56,6 +56,9 @@ func (a *app) status(ctx context.Context, paths []string, o statusOptions) error
 	if err := oneOf("format", o.format, "text", "json"); err != nil {
 		return err
 	}
+	if o.maxLag < 0 || o.timeout <= 0 {
+		return usagef("--timeout must be positive, and --max-lag cannot be negative")
+	}
 	all, loaded := a.survey(ctx, paths, o)
 	if ctx.Err() != nil {
 		return ctx.Err()

@@ -28,7 +28,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version, and the checkpoint format that it writes",
 		Example: "  cdc version",
-		Args:    cobra.NoArgs,
+		Args:    operands,
 		RunE: func(*cobra.Command, []string) error {
 			_, err := fmt.Fprintf(a.out, "cdc %s (%s, %s/%s, checkpoint format %d)\n",
 				buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH, checkpoint.Format)

@@ -247,7 +247,7 @@ func (m *monitor) snapshot(paused bool) stats.Snapshot {
 	m.mu.Unlock()
 
 	slices.SortFunc(s.Tables, func(a, b stats.Table) int { return cmp.Compare(a.Name, b.Name) })
-	switch copying, _, _ := s.Backfill(); {
+	switch copying := s.Copying(); {
 	case s.Phase != stats.Streaming:
 	case paused:
 		s.Phase = stats.Paused

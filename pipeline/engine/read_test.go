@@ -145,7 +145,7 @@ func TestCopyWithTheLogFarBehind(t *testing.T) {
 	first.resume()
 	r.until("the copy ends without the log", func() bool {
 		s := r.engine.Snapshot()
-		copying, _, _ := s.Backfill()
+		copying := s.Copying()
 		return copying == 0
 	})
 	r.log.shut.Store(false)

@@ -92,7 +92,7 @@ func (o *Operator) requireSettled(ctx context.Context, state *checkpoint.State) 
 		return unsettled("the source's log no longer reaches back to it")
 	}
 	registry := connect.Registry{Sources: []connect.SourceKind{o.cfg.Source}, Sinks: []connect.SinkKind{o.cfg.Sink}}
-	next, err := Plan(ctx, PlanConfig{Pipeline: o.cfg.Pipeline, Registry: registry, Log: o.cfg.Log})
+	next, err := Plan(ctx, PlanConfig{Pipeline: o.cfg.Pipeline, Registry: registry, Log: o.cfg.Log, forFlink: true})
 	if err != nil {
 		return err
 	}

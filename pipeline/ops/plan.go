@@ -26,6 +26,9 @@ type PlanConfig struct {
 	NoSink bool
 	// Migration, if not nil, is SQL whose effect on the running pipeline is wanted too.
 	Migration *string
+
+	// forFlink says that a hand-over is no obstacle.
+	forFlink bool
 }
 
 // PlanReport is what the next run would do. Its JSON is the output of `cdc plan --format json`.
@@ -117,6 +120,9 @@ func Plan(ctx context.Context, cfg PlanConfig) (*PlanReport, error) {
 	}
 	if err = p.start(ctx, tables); err == nil && cfg.Migration != nil {
 		return p.report, p.migrate(ctx, source, *cfg.Migration)
+	}
+	if err == nil && !cfg.forFlink {
+		err = p.state.RequireHere(file.Name)
 	}
 	if problem := new(connect.Problem); errors.As(err, &problem) {
 		p.report.Problems, err = append(p.report.Problems, PlanProblem{problem.Rule, problem.Message, problem.Fix}), nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,7 +63,7 @@ func (s *Savepoint) Write(path string) error {
 	}
 	temp, err := os.CreateTemp(filepath.Dir(path), ".savepoint-*")
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+		return &fs.PathError{Op: "cannot write", Path: path, Err: errors.Unwrap(err)}
 	}
 	defer os.Remove(temp.Name())
 	_, err = temp.Write(append(text, '\n'))

@@ -31,8 +31,8 @@ var (
 		{Key: "projection", Type: String, Help: `The columns to write: names, \* and expressions with AS.`},
 		{Key: "filter", Type: String, Help: "The condition that a row must meet."},
 		{Key: "primary-keys", Type: String, Help: "Comma-separated columns that replace the source's key."},
-		{Key: "partition-keys", Type: String, Help: "Comma-separated columns to partition a created table by."},
-		{Key: "table-options", Type: String, Help: "key=value pairs for a created table."},
+		{Key: "partition-keys", Type: String, Help: "Comma-separated columns to partition a created Iceberg or Paimon table by."},
+		{Key: "table-options", Type: String, Help: "key=value pairs for a created Paimon table."},
 		{Key: "table-options.delimiter", Type: String, Default: ",", Help: "What separates the pairs of table-options."},
 		{Key: "converter-after-transform", Type: String, Choices: []string{"SOFT_DELETE"}, Help: "SOFT_DELETE writes a deleted row instead of removing it."},
 		{Key: "description", Type: String, Help: "Free text."},
@@ -92,12 +92,11 @@ func (p *parser) connector(kv pair, tables map[string]Options) (*Section, Block)
 		f.title, f.table, f.unknown = "the "+typ+" "+kv.key, slices.Concat(BlockOptions, tables[typ]), Error
 	}
 	s := p.section(f, kv.span, pairs)
-	name := s.Values.String("name")
 	// What is left is the connector's own.
 	s.Values.table = tables[typ]
 	delete(s.Values.set, "type")
 	delete(s.Values.set, "name")
-	return s, Block{Type: typ, Name: name, Options: s.Values}
+	return s, Block{Type: typ, Options: s.Values}
 }
 
 // connectorType returns "" if the type is missing or unknown.
@@ -207,7 +206,6 @@ func (p *parser) transform(at Span, pairs []pair) {
 		PartitionKeys: columnList(splitOutside(v.String("partition-keys"), ',')),
 		TableOptions:  options,
 		SoftDelete:    v.Has("converter-after-transform"),
-		Description:   v.String("description"),
 	})
 }
 

@@ -34,7 +34,6 @@ type Pipeline struct {
 // Block is a source or a sink.
 type Block struct {
 	Type    string
-	Name    string
 	Options Values
 }
 
@@ -46,7 +45,6 @@ type Transform struct {
 	PrimaryKeys, PartitionKeys []string
 	TableOptions               map[string]string
 	SoftDelete                 bool
-	Description                string
 }
 
 // Route is one rule of the route block.

@@ -188,13 +188,12 @@ func (s *Snapshot) Totals() (copied, changes int64) {
 	return copied, changes
 }
 
-// Backfill returns the rows copied and expected over the tables being copied.
-func (s *Snapshot) Backfill() (tables int, copied, expected int64) {
+// Copying counts the tables that are being copied.
+func (s *Snapshot) Copying() (tables int) {
 	for _, t := range s.Tables {
 		if t.Copying() {
 			tables++
-			copied, expected = copied+t.Copied, expected+max(t.Estimate, t.Copied)
 		}
 	}
-	return tables, copied, expected
+	return tables
 }

@@ -129,7 +129,7 @@ func (r *Reading) operatorLoad(earlier, now Operator) OperatorLoad {
 }
 
 func (w *Window) progress(r *Reading, since time.Duration) (p Progress) {
-	if p.Left, _, _ = r.Backfill(); p.Left == 0 {
+	if p.Left = r.Copying(); p.Left == 0 {
 		w.copying, w.rate = nil, 0
 		return p
 	}

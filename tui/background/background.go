@@ -6,15 +6,7 @@
 // Bubble Tea does not.
 package background
 
-import (
-	"os"
-	"strings"
+import "github.com/charmbracelet/lipgloss"
 
-	"github.com/charmbracelet/lipgloss"
-)
-
-func init() {
-	// COLORFGBG ends in the background's colour number; 7 and 15 are the whites.
-	colors := os.Getenv("COLORFGBG")
-	lipgloss.SetHasDarkBackground(!strings.HasSuffix(colors, ";7") && !strings.HasSuffix(colors, ";15"))
-}
+// The answer changes nothing: the theme's colours read on either background.
+func init() { lipgloss.SetHasDarkBackground(true) }

@@ -33,7 +33,7 @@ const (
 // New returns the theme. Without colour, its styles write no escape sequence.
 func New(color bool) Theme {
 	r := lipgloss.NewRenderer(io.Discard)
-	r.SetHasDarkBackground(lipgloss.HasDarkBackground())
+	r.SetHasDarkBackground(true)
 	r.SetColorProfile(termenv.Ascii)
 	if color {
 		r.SetColorProfile(termenv.ANSI256)
