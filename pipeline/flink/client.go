@@ -62,7 +62,7 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte, answe
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("no answer from Flink at %s: %w", c.URL.Host, errors.Unwrap(err))
+		return fmt.Errorf("no answer from Flink at %s: %w\nhelp: check that the cluster is up, and that this is its REST address (port 8081 by default)", c.URL.Host, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	decoder := json.NewDecoder(io.LimitReader(response.Body, largestAnswer))
