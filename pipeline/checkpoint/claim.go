@@ -23,6 +23,7 @@ func Claim(ctx context.Context, sink connect.Sink, kind connect.SinkKind, pipeli
 			return err
 		}
 		var changes []connect.Record
+		others := map[string]*claimant{}
 		for _, id := range ids {
 			key, err := claimKey(kind, id)
 			if err != nil {
@@ -32,8 +33,17 @@ func Claim(ctx context.Context, sink connect.Sink, kind connect.SinkKind, pipeli
 			case !claimed:
 				changes = append(changes, connect.Record{Key: key, Value: []byte(pipeline)})
 			case string(other) != pipeline:
-				if err := checkReleased(ctx, sink, string(other), id, adopt); err != nil {
-					return err
+				if others[string(other)] == nil {
+					if others[string(other)], err = loadClaimant(ctx, sink, kind, string(other)); err != nil {
+						return err
+					}
+				}
+				if c := others[string(other)]; c.running || c.writes[key] && !adopt {
+					return &connect.Problem{
+						Rule:    "table-owned",
+						Message: fmt.Sprintf("sink table %s belongs to pipeline %q", id, other),
+						Fix:     "route this pipeline to another table, or stop that one and run this one with --adopt",
+					}
 				}
 				changes = append(changes, connect.Record{Key: key})
 			}
@@ -69,22 +79,29 @@ func claimKey(kind connect.SinkKind, id change.TableID) (string, error) {
 	return TableKey(claimPrefix, change.TableID{Name: name}), err
 }
 
-// checkReleased refuses to take a table from a pipeline that may still write it.
-func checkReleased(ctx context.Context, sink connect.Sink, other string, id change.TableID, adopt bool) error {
-	running, err := sink.Owned(ctx, other)
+// claimant is another pipeline that holds claims.
+type claimant struct {
+	running bool
+	// writes has its tables by claim key, since it may know a table by another id that gives the same name.
+	writes map[string]bool
+}
+
+func loadClaimant(ctx context.Context, sink connect.Sink, kind connect.SinkKind, pipeline string) (*claimant, error) {
+	running, err := sink.Owned(ctx, pipeline)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	listed, err := sink.Records(ctx, other, TableKey(SinkPrefix, id))
+	state, err := LoadPart(ctx, sink, pipeline, SinkPrefix)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if !running && (adopt || len(listed) == 0) {
-		return nil
+	c := &claimant{running: running, writes: map[string]bool{}}
+	for _, layout := range state.Sinks {
+		key, err := claimKey(kind, layout.Table.ID)
+		if err != nil {
+			return nil, err
+		}
+		c.writes[key] = true
 	}
-	return &connect.Problem{
-		Rule:    "table-owned",
-		Message: fmt.Sprintf("sink table %s belongs to pipeline %q", id, other),
-		Fix:     "route this pipeline to another table, or stop that one and run this one with --adopt",
-	}
+	return c, nil
 }

@@ -7,7 +7,7 @@ import (
 	"cdc/pipeline/connect"
 )
 
-// The columns of the dead-letter table.
+// The positions of columns in the dead-letter table.
 const (
 	DeadID = iota
 	DeadPipeline
@@ -15,7 +15,6 @@ const (
 	DeadKey
 	DeadReason
 	DeadRow
-	DeadAt
 )
 
 // DeadLetters returns the schema of the table that keeps rejected rows. Its id
