@@ -1,8 +1,6 @@
 package sandbox
 
-import (
-	"cmp"
-)
+import "cmp"
 
 // Image says how to run a server in a container.
 type Image struct {

@@ -16,7 +16,6 @@ const kafkaConfig = "server.properties"
 // kafka is one broker that is its own controller. It has no login and no TLS, and its Flags are "--override", "key=value".
 var kafka = kind{
 	install: "unpack Apache Kafka and put its bin folder on PATH",
-	flags:   func(Spec, string) []string { return nil },
 	ready: func(ctx context.Context, s *Server) error {
 		client, err := kgo.NewClient(kgo.SeedBrokers(s.Addr()))
 		if err != nil {

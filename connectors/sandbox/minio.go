@@ -3,8 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net/http"
 	"os"
 	"syscall"
 )
@@ -13,22 +11,7 @@ import (
 var minio = kind{
 	user:    "sandbox",
 	install: "conda install minio-server",
-	flags:   func(Spec, string) []string { return nil },
-	ready: func(ctx context.Context, s *Server) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.Addr()+"/minio/health/cluster", nil)
-		if err != nil {
-			return err
-		}
-		reply, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		defer reply.Body.Close()
-		if reply.StatusCode != http.StatusOK {
-			return errors.New(reply.Status)
-		}
-		return nil
-	},
+	ready:   answersAt("/minio/health/cluster"),
 	image: func(spec Spec, s *Server) Image {
 		return Image{Name: "quay.io/minio/minio:" + cmp.Or(spec.Version, "RELEASE.2025-01-20T14-49-07Z"), Port: 9000, Env: minioSettings(s), Args: []string{"server", "/data"}}
 	},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,22 +13,7 @@ import (
 // opensearch is one node with no login and no TLS. Its Flags are "-Ekey=value".
 var opensearch = kind{
 	install: "unpack OpenSearch and put its bin folder on PATH",
-	flags:   func(Spec, string) []string { return nil },
-	ready: func(ctx context.Context, s *Server) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.Addr()+"/_cluster/health?wait_for_status=yellow", nil)
-		if err != nil {
-			return err
-		}
-		reply, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		defer reply.Body.Close()
-		if reply.StatusCode != http.StatusOK {
-			return fmt.Errorf("its health is %s", reply.Status)
-		}
-		return nil
-	},
+	ready:   answersAt("/_cluster/health?wait_for_status=yellow"),
 	image: func(spec Spec, _ *Server) Image {
 		return Image{Name: "docker.io/opensearchproject/opensearch:" + cmp.Or(spec.Version, "2.19.1"), Port: 9200, Env: map[string]string{
 			"discovery.type": "single-node", "DISABLE_SECURITY_PLUGIN": "true", "DISABLE_INSTALL_DEMO_CONFIG": "true",

@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net"
+	"net/http"
 	"strconv"
 	"sync"
 	"time"
@@ -21,10 +22,10 @@ const (
 
 // Spec says which server to start.
 type Spec struct {
-	Kind    string   // "postgres", "mysql", "mariadb" or "kafka"
+	Kind    string   // "postgres", "mysql", "mariadb", "mongodb", "kafka", "minio" or "opensearch"
 	Version string   // picks the image; programs are whichever version Bin or PATH holds
 	Flags   []string // the server's own arguments, which override the defaults: "--gtid-mode=ON", "--wal_level=replica"
-	Durable bool     // sync commits to disk; without it Crash may lose committed transactions
+	Durable bool     // have a SQL server sync commits to disk; without it Crash may lose some
 	TLS     bool     // offer TLS, with a certificate for localhost and 127.0.0.1 signed by Server.CAFile
 
 	Image    string // replaces the kind's official image
@@ -40,6 +41,7 @@ type kind struct {
 	program program
 	image   func(Spec, *Server) Image
 	// flags are the server's arguments wherever it runs. certs is the folder of its certificate and key.
+	// A kind without them has no TLS.
 	flags func(spec Spec, certs string) []string
 	ready func(context.Context, *Server) error
 	// driver and dsn are set for servers that speak SQL.
@@ -104,6 +106,12 @@ func describe(spec Spec) (*Server, error) {
 	k, ok := kinds[spec.Kind]
 	if !ok {
 		return nil, fmt.Errorf("there is no sandbox for %q servers", spec.Kind)
+	}
+	if k.flags == nil {
+		if spec.TLS {
+			return nil, fmt.Errorf("a %s sandbox cannot offer TLS", spec.Kind)
+		}
+		k.flags = func(Spec, string) []string { return nil }
 	}
 	return &Server{Kind: spec.Kind, Version: spec.Version, Host: loopback, User: k.user, Password: rand.Text(), kind: k}, nil
 }
@@ -181,6 +189,25 @@ func ping(ctx context.Context, s *Server) error {
 	}
 	defer db.Close()
 	return db.PingContext(ctx)
+}
+
+// answersAt takes a server for ready once a GET of path succeeds.
+func answersAt(path string) func(context.Context, *Server) error {
+	return func(ctx context.Context, s *Server) error {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.Addr()+path, nil)
+		if err != nil {
+			return err
+		}
+		reply, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		if reply.StatusCode != http.StatusOK {
+			return fmt.Errorf("%s answers %s", path, reply.Status)
+		}
+		return nil
+	}
 }
 
 func tail(log string) string { return log[max(0, len(log)-2000):] }

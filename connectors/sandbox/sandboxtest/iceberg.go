@@ -6,13 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -24,47 +21,6 @@ import (
 var launchers embed.FS
 
 var lightJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g"}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// serve runs a program in dir until the test ends, and returns its address once it listens there.
-func serve(t testing.TB, dir string, command func(port string) []string) string {
-	t.Helper()
-	port, err := sandbox.FreePort()
-	must(t, err)
-	log, err := os.Create(filepath.Join(dir, "server.log"))
-	must(t, err)
-	defer log.Close()
-	args, address := command(strconv.Itoa(port)), fmt.Sprint("127.0.0.1:", port)
-	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = dir, log, log, append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")
-	must(t, cmd.Start())
-	ended := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // the test's end kills it
-		close(ended)
-	}()
-	t.Cleanup(func() { <-ended })
-	for deadline := time.After(10 * time.Minute); ; {
-		if conn, err := net.Dial("tcp", address); err == nil {
-			conn.Close()
-			return address
-		}
-		select {
-		case <-time.After(100 * time.Millisecond):
-			continue
-		case <-ended:
-		case <-deadline:
-		}
-		said, _ := os.ReadFile(log.Name())
-		t.Fatalf("%s did not start:\n%s", args[0], said[max(0, len(said)-6000):])
-	}
-}
 
 func serveJava(t testing.TB, class string, artifacts ...string) string {
 	t.Helper()

@@ -16,15 +16,19 @@ func MinIO(t testing.TB) *sandbox.Server {
 	return Shared(t, sandbox.Spec{Kind: "minio"})
 }
 
-// Bucket creates an empty bucket and returns its name. It lasts as long as the server.
-func Bucket(t testing.TB, s *sandbox.Server) string {
-	t.Helper()
-	client := s3.New(s3.Options{
+// S3 returns a client of a MinIO server.
+func S3(s *sandbox.Server) *s3.Client {
+	return s3.New(s3.Options{
 		BaseEndpoint: aws.String("http://" + s.Addr()), Region: "us-east-1", UsePathStyle: true,
 		Credentials: credentials.NewStaticCredentialsProvider(s.User, s.Password, ""),
 	})
+}
+
+// Bucket creates an empty bucket and returns its name. It lasts as long as the server.
+func Bucket(t testing.TB, s *sandbox.Server) string {
+	t.Helper()
 	name := Name("bucket")
-	if _, err := client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &name}); err != nil {
+	if _, err := S3(s).CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &name}); err != nil {
 		t.Fatal(err)
 	}
 	return name

@@ -56,9 +56,7 @@ func Shared(t testing.TB, spec sandbox.Spec) *sandbox.Server {
 	}
 	get, _ := shared.LoadOrStore(fmt.Sprint(spec), sync.OnceValues(func() (*sandbox.Server, error) { return start(spec) }))
 	s, err := get.(func() (*sandbox.Server, error))()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	return s
 }
 
@@ -66,9 +64,7 @@ func Shared(t testing.TB, spec sandbox.Spec) *sandbox.Server {
 func New(t testing.TB, spec sandbox.Spec) *sandbox.Server {
 	t.Helper()
 	s, err := start(spec)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	t.Cleanup(s.Stop)
 	return s
 }
@@ -111,6 +107,13 @@ func withVersion(spec sandbox.Spec) sandbox.Spec {
 	return spec
 }
 
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Name returns an identifier that no other call in this process returns, and that is no prefix of another.
 func Name(prefix string) string { return fmt.Sprintf("%s%04d", prefix, names.Add(1)) }
 
@@ -126,9 +129,7 @@ func Database(t testing.TB, s *sandbox.Server) string {
 func Open(t testing.TB, s *sandbox.Server, database string) *sql.DB {
 	t.Helper()
 	db, err := s.DB(database)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	t.Cleanup(func() { db.Close() })
 	return db
 }

@@ -1,9 +1,6 @@
 package standin
 
-import (
-	"context"
-	"os"
-)
+import "context"
 
 // paimonKind is a warehouse in a folder, whatever the file's catalog. The sink refuses table properties that name a location.
 var paimonKind = kind{
@@ -13,13 +10,4 @@ var paimonKind = kind{
 		s.options["catalog.properties.metastore"], s.options["catalog.properties.warehouse"], s.Place = "filesystem", dir, "paimon in "+dir
 		return err
 	},
-}
-
-// newFolder makes a folder that lasts as long as the stand-in.
-func (s *site) newFolder() (string, error) {
-	dir, err := os.MkdirTemp("", "cdc-"+s.Block.Type+"-")
-	if err == nil {
-		s.undo = append(s.undo, func() { _ = os.RemoveAll(dir) })
-	}
-	return dir, err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,6 +75,8 @@ type site struct {
 	// options are those of the stand-in's block.
 	options map[string]string
 	undo    []func()
+	// served says that it has started a server.
+	served bool
 }
 
 func (b *Sandbox) newSite(p *spec.Pipeline, section *spec.Section, typ string) *site {
@@ -112,7 +115,7 @@ func (b *Sandbox) Source(ctx context.Context, f *spec.File, seed string) (ops.St
 		s.Notes = append(s.Notes, fmt.Sprintf("%s %s means a place in the real source's log, so the sandbox copies the tables instead", keyMode, mode))
 	}
 	workload, err := kinds[typ].source(ctx, s, seed)
-	standIn, err := s.finish(connector.Options, err)
+	standIn, err := s.finish(typ, connector.Options, err)
 	return standIn, workload, err
 }
 
@@ -139,10 +142,14 @@ func (b *Sandbox) Sink(ctx context.Context, f *spec.File) (ops.StandIn, error) {
 	s := b.newSite(f.Pipeline, f.Sink, typ)
 	s.Notes = notes
 	connector, _ := b.Registry.Sink(typ)
-	return s.finish(connector.Options, kinds[typ].sink(ctx, s))
+	return s.finish(f.Pipeline.Sink.Type, connector.Options, kinds[typ].sink(ctx, s))
 }
 
-func (s *site) finish(table spec.Options, err error) (ops.StandIn, error) {
+// finish ends the set-up of the stand-in for the file's type typ.
+func (s *site) finish(typ string, table spec.Options, err error) (ops.StandIn, error) {
+	if err == nil && s.Images[typ] != "" && !s.served {
+		err = fmt.Errorf("--image names %s, for which the sandbox starts no server\nhelp: leave that image out", typ)
+	}
 	if err == nil {
 		s.Block.Options, err = table.Values(s.options)
 	}
@@ -160,11 +167,20 @@ func (s *site) start(ctx context.Context, what sandbox.Spec) (*sandbox.Server, e
 	if err != nil {
 		return nil, err
 	}
-	s.undo = append(s.undo, server.Stop)
+	s.undo, s.served = append(s.undo, server.Stop), true
 	if s.Place = fmt.Sprintf("%s at %s, from %s", server.Kind, server.Addr(), server.Bin); server.Bin == "" {
 		s.Place = fmt.Sprintf("%s at %s, in a container", server.Kind, server.Addr())
 	}
 	return server, nil
+}
+
+// newFolder makes a folder that lasts as long as the stand-in.
+func (s *site) newFolder() (string, error) {
+	dir, err := os.MkdirTemp("", "cdc-"+s.Block.Type+"-")
+	if err == nil {
+		s.undo = append(s.undo, func() { _ = os.RemoveAll(dir) })
+	}
+	return dir, err
 }
 
 // logIn sets the options of common.Server.
