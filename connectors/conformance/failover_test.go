@@ -198,14 +198,19 @@ func (f *failover) refuses() {
 	f.catchUp()
 }
 
+// promoteAheadOfSink cuts the link, and promotes the replica once it has writes that the sink lacks.
+func (f *failover) promoteAheadOfSink() {
+	f.address.move(nil)
+	await(f.t, "the old primary has writes that the sink lacks", f.writer.passes(50))
+	f.writer.stop()
+	await(f.t, "the replica has them", f.cluster.level)
+	f.cluster.promote()
+}
+
 // TestFailover cuts the link in mid-stream. The same process has to go on from the promoted replica, with no copy.
 func TestFailover(t *testing.T) {
 	eachCluster(t, func(t *testing.T, f *failover) {
-		f.address.move(nil)
-		await(t, "the old primary has writes that the sink lacks", f.writer.passes(50))
-		f.writer.stop()
-		await(t, "the replica has them", f.cluster.level)
-		f.cluster.promote()
+		f.promoteAheadOfSink()
 		f.switchOver()
 		f.exec("ALTER TABLE accounts ADD COLUMN region INT")
 		f.runner.until("the log flows again", f.writer.passes(200))
@@ -239,11 +244,7 @@ func TestFailoverThatLostCommits(t *testing.T) {
 // TestFailoverWithoutTheLog promotes a replica that has every row, but not the log that the sink still needs.
 func TestFailoverWithoutTheLog(t *testing.T) {
 	eachCluster(t, func(t *testing.T, f *failover) {
-		f.address.move(nil)
-		await(t, "the old primary has writes that the sink lacks", f.writer.passes(50))
-		f.writer.stop()
-		await(t, "the replica has them", f.cluster.level)
-		f.cluster.promote()
+		f.promoteAheadOfSink()
 		if f.cluster.replica.Kind == "mysql" {
 			purgeBinlogs(t, f.cluster.promoted)
 		} else {

@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"cmp"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -114,25 +113,14 @@ func (p *pipeline) diffRandom() error {
 	if p.transforms == nil {
 		return p.diff()
 	}
-	var all []error
-	for _, name := range p.tables() {
-		want, err := p.source.dialect.Read(p.t.Context(), p.source.db, p.source.schema, name)
-		check(p.t, err)
+	return p.diffAfter(func(want *oracle.Table) {
 		part := columnIndex(want, "part")
 		want.Rows = slices.DeleteFunc(want.Rows, func(row []*string) bool { return *row[part] == "0" })
 		want.Columns = append(want.Columns, oracle.Column{Name: "twice", Class: oracle.Number})
 		for i, row := range want.Rows {
 			want.Rows[i] = append(row, new(map[string]string{"1": "2", "2": "4"}[*row[part]]))
 		}
-		got, err := p.sink.read(p.source.schema, name)
-		if err == nil {
-			err = oracle.Diff(want, got)
-		}
-		if err != nil {
-			all = append(all, fmt.Errorf("%s: %w", name, err))
-		}
-	}
-	return errors.Join(all...)
+	})
 }
 
 func columnIndex(t *oracle.Table, name string) int {

@@ -4,13 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
-
-	"go.yaml.in/yaml/v4"
 
 	"cdc/connectors/conformance/olaptest"
 	"cdc/connectors/conformance/oracle"
@@ -71,18 +67,7 @@ type dorisTutorial struct {
 }
 
 func newDorisTutorial(t *testing.T, server *sandbox.Server, number, target string) *dorisTutorial {
-	paths, _ := filepath.Glob(filepath.Join(root, "..", "shared", "corpus", "tutorial", number+"-*.yaml"))
-	if len(paths) == 0 {
-		t.Skip("../shared/corpus is not here")
-	}
-	text, err := os.ReadFile(paths[0])
-	check(t, err)
-	var file struct {
-		Source, Sink, Pipeline block
-		Transform, Route       []block
-	}
-	check(t, yaml.Unmarshal(text, &file))
-
+	file := parseBlocks(t, tutorialFile(t, number))
 	sandboxtest.Exec(t, server, "", "DROP DATABASE IF EXISTS orders", "CREATE DATABASE orders")
 	d := &dorisTutorial{cluster: olap{olaptest.Start(t, olaptest.Doris), t}, target: target, sources: []string{"orders"}}
 	maps.Copy(file.Source, serverBlock("mysql", sandboxtest.SourceUser(t, server, "orders")))

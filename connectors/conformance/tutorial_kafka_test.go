@@ -6,12 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"go.yaml.in/yaml/v4"
 
 	"cdc/connectors/conformance/oracle"
 	"cdc/connectors/sandbox"
@@ -20,17 +16,7 @@ import (
 
 // asWritten returns a file of the tutorial as a pipeline, with only the given options changed.
 func asWritten(t *testing.T, number string, from source, to sink) *pipeline {
-	paths, _ := filepath.Glob(filepath.Join(root, "..", "shared", "corpus", "tutorial", number+"-*.yaml"))
-	if len(paths) == 0 {
-		t.Skip("../shared/corpus is not here")
-	}
-	text, err := os.ReadFile(paths[0])
-	check(t, err)
-	var file struct {
-		Source, Sink, Pipeline block
-		Transform              []block
-	}
-	check(t, yaml.Unmarshal(text, &file))
+	file := parseBlocks(t, tutorialFile(t, number))
 	maps.Copy(file.Source, from.block)
 	maps.Copy(file.Sink, to.block)
 	from.block, to.block = file.Source, file.Sink

@@ -38,6 +38,17 @@ func tutorialFile(t *testing.T, number string) []byte {
 	return text
 }
 
+// blocks are the parts of a pipeline file.
+type blocks struct {
+	Source, Sink, Pipeline block
+	Transform, Route       []block
+}
+
+func parseBlocks(t *testing.T, text []byte) (file blocks) {
+	check(t, yaml.Unmarshal(text, &file))
+	return file
+}
+
 // follow makes a tutorial's file the scene's, all but the sink block, which it returns.
 func (s *scene) follow(text []byte, databases []string) (in func(string) string, sink block) {
 	names := map[string]string{"analytics": s.out}
@@ -53,11 +64,7 @@ func (s *scene) follow(text []byte, databases []string) (in func(string) string,
 			return word
 		})
 	}
-	var file struct {
-		Source, Sink, Pipeline block
-		Transform, Route       []block
-	}
-	check(s.t, yaml.Unmarshal([]byte(in(string(text))), &file))
+	file := parseBlocks(s.t, []byte(in(string(text))))
 	for _, key := range []string{"hostname", "port", "username", "password"} {
 		file.Source[key] = s.source.block[key]
 	}
