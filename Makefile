@@ -31,7 +31,7 @@ test-full:
 # The connectors against the oldest and newest servers they support. MYSQL:POSTGRES pairs.
 VERSIONS ?= 5.7:12 8.0:14 9:16 mariadb:17
 # These tests' own SQL needs MySQL 8's syntax, types or defaults, or Postgres 13.
-ONE_VERSION := TestBehaviors|TestCases|TestManual|TestPurge|TestRandomChanges|TestReconcileForeign|TestRenamesDoNotUnmask|TestShardsMerge
+ONE_VERSION := TestBehaviors|TestCases|TestManual|TestPurge|TestRandomChanges|TestReconcileForeign|TestRenamesDoNotUnmask|TestShardsMerge|TestStoredState
 test-versions:
 	@failed=; for pair in $(VERSIONS); do \
 	  echo "== MySQL $${pair%:*}, Postgres $${pair#*:}"; \

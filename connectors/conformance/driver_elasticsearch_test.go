@@ -31,9 +31,13 @@ var openSearchAddress = func(t *testing.T) string { return sandboxtest.Shared(t,
 func elasticsearchSink(t *testing.T) *sink {
 	server, prefix := searchServer{"http://" + openSearchAddress(t)}, sandboxtest.Name("out")
 	t.Cleanup(func() { check(t, server.call(http.MethodDelete, "/"+prefix+".*", "", nil)) }) // indices slow a node down
+	return server.sink(prefix)
+}
+
+func (s searchServer) sink(prefix string) *sink {
 	return &sink{
-		block: block{"type": "elasticsearch", "hosts": server.url, "index": prefix + `.\.*`},
-		read:  func(_, name string) (*oracle.Table, error) { return server.read(prefix + "." + strings.ToLower(name)) },
+		block: block{"type": "elasticsearch", "hosts": s.url, "index": prefix + `.\.*`},
+		read:  func(_, name string) (*oracle.Table, error) { return s.read(prefix + "." + strings.ToLower(name)) },
 
 		piecemeal: true,
 	}

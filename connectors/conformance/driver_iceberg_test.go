@@ -29,17 +29,17 @@ func icebergSink(t *testing.T) *sink {
 		settings: block{"execution.checkpointing.interval": "300ms"},
 		refuses:  []string{"'24:00'"},
 		read: func(schema, name string) (*oracle.Table, error) {
-			return readIceberg(t.Context(), filepath.Join(warehouse, schema, name, "metadata"))
+			return readIceberg(t.Context(), icebergio.LocalFS{}, filepath.Join(warehouse, schema, name, "metadata"))
 		},
 	}
 }
 
-func readIceberg(ctx context.Context, folder string) (*oracle.Table, error) {
+func readIceberg(ctx context.Context, files icebergio.IO, folder string) (*oracle.Table, error) {
 	hint, err := os.ReadFile(filepath.Join(folder, "version-hint.text"))
 	if err != nil {
 		return nil, err
 	}
-	local := func(context.Context) (icebergio.IO, error) { return icebergio.LocalFS{}, nil }
+	local := func(context.Context) (icebergio.IO, error) { return files, nil }
 	loaded, err := table.NewFromLocation(ctx, table.Identifier{"read"}, filepath.Join(folder, "v"+string(hint)+".metadata.json"), local, nil)
 	if err != nil {
 		return nil, err

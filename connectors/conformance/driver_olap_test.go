@@ -37,7 +37,10 @@ func (o olap) block(kind string) block {
 }
 
 func olapSink(t *testing.T, kind string) *sink {
-	o, database := olap{olaptest.Open(t, kind), t}, "sink"+strings.ToLower(rand.Text()[:10])
+	return olap{olaptest.Open(t, kind), t}.sink(kind, "sink"+strings.ToLower(rand.Text()[:10]))
+}
+
+func (o olap) sink(kind, database string) *sink {
 	s := &sink{
 		block: o.block(kind), settings: block{"name": database /* a real server keeps the checkpoints of earlier runs */, "execution.checkpointing.interval": "200ms"},
 		read: func(_, name string) (*oracle.Table, error) { return o.read(database, name) },
