@@ -3,8 +3,8 @@ package streamload
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
-	"slices"
 
 	"cdc/connectors/sqlsink"
 	"cdc/pipeline/change"
@@ -19,6 +19,8 @@ type altering struct {
 	dialect
 	owner     *owner
 	databases map[string]bool
+	// session is opened for the first statement that a deposed owner must not run.
+	session *sql.Conn
 }
 
 func (o *owner) Alter(ctx context.Context, steps []connect.Step) error {
@@ -30,7 +32,14 @@ func (o *owner) Alter(ctx context.Context, steps []connect.Step) error {
 	}
 	o.encoders.Forget(steps)
 	a := &altering{dialect: dialect{sink: o.sink}, owner: o, databases: map[string]bool{}}
-	return sqlsink.Alter(ctx, a, a, steps)
+	err := sqlsink.Alter(ctx, a, a, steps)
+	if a.session != nil {
+		discard(a.session)
+	}
+	if err != nil && errors.Is(o.Check(ctx), connect.ErrFenced) {
+		return connect.ErrFenced
+	}
+	return err
 }
 
 // Columns first waits for a change that an earlier run may have left going.
@@ -114,14 +123,19 @@ func (a *altering) Run(ctx context.Context, s connect.Step) error {
 	return nil
 }
 
-// fenced checks the epoch before each statement, since none can be made to depend on it.
-func (a *altering) fenced(ctx context.Context, statements ...string) error {
+// fenced runs statements in the session. It also checks the epoch before each, for a successor that is on another frontend.
+func (a *altering) fenced(ctx context.Context, statements ...string) (err error) {
 	for _, statement := range statements {
-		if err := a.owner.Check(ctx); err != nil {
+		if a.session == nil {
+			a.session, err = a.owner.openSession(ctx)
+		} else {
+			err = a.owner.Check(ctx)
+		}
+		if err != nil {
 			return err
 		}
-		if err := a.exec(ctx, statement); err != nil {
-			return err
+		if _, err := a.session.ExecContext(ctx, statement); err != nil {
+			return explain(err)
 		}
 	}
 	return nil
@@ -147,54 +161,4 @@ func (a *altering) awaitColumn(ctx context.Context, s connect.Step) error {
 		return fmt.Errorf("the server did not change the column %s: %s", s.Column, cancelled)
 	}
 	return nil
-}
-
-// rebuild copies the table into one whose column has the new type, and swaps the two. Reading
-// the old column as the new type converts each value just as a write of it would be.
-func (a *altering) rebuild(ctx context.Context, s connect.Step, want column) error {
-	old := a.table
-	next := &table{id: draft(old.id), columns: slices.Clone(old.columns), comment: s.Table.Comment}
-	c := next.find(s.Column)
-	c.declared, c.typ = want.declared, want.typ
-	shape := next.nearest()
-	shape.Columns[shape.Index(c.name)].Type = s.Table.Columns[s.Table.Index(s.Column)].Type
-	e, err := a.encoder(shape, next)
-	if err != nil {
-		return err
-	}
-	sc, err := a.newScan(old, shape.Columns)
-	if err != nil {
-		return err
-	}
-	if err := a.fenced(ctx, dropTable(next.id), a.createTable(next, a.Settings.Buckets, a.properties)); err != nil {
-		return err
-	}
-	b := newBatch(e)
-	send := func() error {
-		for _, l := range b.loads() {
-			if err := a.owner.Check(ctx); err != nil {
-				return err
-			}
-			if err := a.send(ctx, a.ready(l)); err != nil {
-				return err
-			}
-		}
-		b = newBatch(e)
-		return nil
-	}
-	var one change.Rows
-	err = sc.run(ctx, nil, "", &one, func() error {
-		defer one.Reset()
-		if err := b.add(0, nil, []change.Row{one.At(0)}); err != nil || b.size() < a.bufferBytes {
-			return err
-		}
-		return send()
-	})
-	if err == nil {
-		err = send()
-	}
-	if err != nil {
-		return err
-	}
-	return a.fenced(ctx, a.swap(old.id), dropTable(next.id))
 }

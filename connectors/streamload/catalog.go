@@ -57,17 +57,23 @@ func (s *sink) targets(ctx context.Context, ids []change.TableID) (map[change.Ta
 		return found, err
 	}
 	for id := range found {
-		err := s.query(ctx, "SHOW CREATE TABLE "+qualified(id), func(row []sql.RawBytes) error {
-			if slices.ContainsFunc(row, func(cell sql.RawBytes) bool { return s.Sequenced.Match(cell) }) {
-				return sqlsink.Reshaped(id, "it has a sequence column, for which the server would pass over deletes and some updates")
-			}
-			return nil
-		})
+		statement, err := s.showCreate(ctx, id)
 		if err != nil {
 			return nil, err
 		}
+		if s.Sequenced.MatchString(statement) {
+			return nil, sqlsink.Reshaped(id, "it has a sequence column, for which the server would pass over deletes and some updates")
+		}
 	}
 	return found, nil
+}
+
+func (s *sink) showCreate(ctx context.Context, id change.TableID) (statement string, err error) {
+	err = s.query(ctx, "SHOW CREATE TABLE "+qualified(id), func(row []sql.RawBytes) error {
+		statement = string(row[len(row)-1])
+		return nil
+	})
+	return statement, err
 }
 
 // createDatabase looks first, since IF NOT EXISTS needs the right to create one.

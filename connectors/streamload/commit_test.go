@@ -3,6 +3,7 @@ package streamload_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -76,24 +77,94 @@ func TestCommitCutAnywhere(t *testing.T) {
 
 // hold stops the first request that is the op on the table, before the server acts. It returns once that has come.
 func (f *fixture) hold(op, table string, start func() error) (release func() error) {
+	return f.holdAt(start, func(wait func()) olaptest.Faults {
+		return olaptest.Faults{Hook: func(c olaptest.Call) bool {
+			if c.Op == op && strings.HasPrefix(c.Table, table) {
+				wait()
+			}
+			return false
+		}}
+	})
+}
+
+func (f *fixture) holdAt(start func() error, faults func(wait func()) olaptest.Faults) (release func() error) {
 	held, released, ended := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	var taken atomic.Bool
-	f.Break(olaptest.Faults{Hook: func(c olaptest.Call) bool {
-		if c.Op == op && c.Table == table && !taken.Swap(true) {
+	f.Break(faults(func() {
+		if !taken.Swap(true) {
 			close(held)
 			<-released
 		}
-		return false
-	}})
+	}))
 	free := sync.OnceFunc(func() { close(released) })
 	f.Cleanup(free)
 	go func() { ended <- start() }()
 	select {
 	case <-held:
 	case err := <-ended:
-		f.Fatalf("no %s of %s came: %v", op, table, err)
+		f.Fatalf("no such request came: %v", err)
 	}
 	return func() error { free(); return <-ended }
+}
+
+func (f *fixture) alter(step connect.Step) error {
+	return f.owner.Alter(f.Context(), []connect.Step{step})
+}
+
+// widen is a step that needs the table rebuilt.
+func (f *fixture) widen() connect.Step {
+	wider := f.table("notes", []int{0}, column("id", change.BigInt), f.notes.Columns[1])
+	return connect.Step{Kind: connect.AlterColumn, Table: wider, Column: "id", Was: f.notes.Columns[0].Type}
+}
+
+func TestSleepingOwnerRunsNoStatement(t *testing.T) {
+	onStandIns(t, func(f *fixture) {
+		f.own().stock()
+		old, step := *f, connect.Step{Kind: connect.Clear, Table: f.notes}
+		wake := f.holdAt(func() error { return old.alter(step) }, func(wait func()) olaptest.Faults {
+			return olaptest.Faults{Statement: func(statement string) {
+				if strings.HasPrefix(statement, "TRUNCATE") {
+					wait()
+				}
+			}}
+		})
+		sinktest.SeverLease(t, f.name)
+		f.must(f.own().alter(step))
+		f.must(f.commit("second", connect.Write{Table: f.notes, Inserts: rows("3:b")}))
+		if err := wake(); !errors.Is(err, connect.ErrFenced) {
+			f.Fatalf("the old owner got %v", err)
+		}
+		if f.expect("SELECT id, note FROM DB.notes", "3:b"); f.head() != "second" {
+			f.Fatalf("the checkpoint is %q", f.head())
+		}
+	})
+}
+
+func TestSleepingOwnerLoadsNoDraft(t *testing.T) {
+	onStandIns(t, func(f *fixture) {
+		f.own().stock()
+		old := *f
+		wake := f.hold("commit", "cdc_draft", func() error { return old.alter(old.widen()) })
+		sinktest.SeverLease(t, f.name)
+		if f.own(); f.Unfinished() > 0 {
+			f.Fatal("its load can still be committed")
+		}
+		f.must(f.alter(f.widen()))
+		if err := wake(); !errors.Is(err, connect.ErrFenced) {
+			f.Fatalf("the old owner got %v", err)
+		}
+		f.expect("SELECT id, note FROM DB.notes", "1:a", "2:a")
+	})
+}
+
+func TestPartitionedTableIsNotRebuilt(t *testing.T) {
+	onEach(t, olaptest.Open, func(f *fixture) {
+		model := map[string]string{"doris": "UNIQUE", "starrocks": "PRIMARY"}[f.kind.Type]
+		f.exec("CREATE DATABASE " + f.name)
+		f.exec("CREATE TABLE DB.notes (id INT NOT NULL, note VARCHAR(9)) " + model +
+			" KEY (id) PARTITION BY RANGE (id) () DISTRIBUTED BY HASH (id) BUCKETS 1 PROPERTIES ('replication_num' = '1')")
+		f.expectText(f.own().alter(f.widen()), "it has partitions")
+	})
 }
 
 func TestSleepingOwnerWritesNothing(t *testing.T) {

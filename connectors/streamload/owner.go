@@ -59,7 +59,10 @@ func (s *sink) Own(ctx context.Context, pipeline string) (connect.Owner, error) 
 		return nil, err
 	}
 	o := &owner{Tenure: tenure, sink: s, pipeline: pipeline, encoders: sqlsink.NewTables(s.targets, s.encoder), nextRow: rand.Int64N(1 << 62)}
-	if err := o.takeBack(ctx); err != nil {
+	if err = o.endSession(ctx); err == nil {
+		err = o.takeBack(ctx)
+	}
+	if err != nil {
 		o.Close()
 		return nil, err
 	}
@@ -155,8 +158,12 @@ func (o *owner) Begin(ctx context.Context) (connect.Tx, error) {
 	if err := o.settle(ctx); err != nil {
 		return nil, err
 	}
+	return o.newTx(), nil
+}
+
+func (o *owner) newTx() *tx {
 	return &tx{
 		owner: o, note: underWay{First: o.nextRow},
 		waiting: map[change.TableID]*batch{}, loaded: map[change.TableID]*table{}, doomed: map[change.TableID]map[int64]bool{},
-	}, nil
+	}
 }

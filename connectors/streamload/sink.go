@@ -117,5 +117,6 @@ func (s *sink) Empty(ctx context.Context, id change.TableID) (bool, error) {
 func (s *sink) Records(ctx context.Context, pipeline, prefix string) (map[string][]byte, error) {
 	records, err := s.Ledger.Records(ctx, pipeline, prefix)
 	delete(records, underWayKey)
+	delete(records, sessionKey)
 	return records, err
 }

@@ -174,6 +174,10 @@ func (s *sink) query(ctx context.Context, query string, each func([]sql.RawBytes
 	if _, err := conn.ExecContext(ctx, "SYNC"); err != nil {
 		return explain(err)
 	}
+	return queryOn(ctx, conn, query, func(_ []string, row []sql.RawBytes) error { return each(row) })
+}
+
+func queryOn(ctx context.Context, conn *sql.Conn, query string, each func(names []string, row []sql.RawBytes) error) error {
 	rows, err := conn.QueryContext(ctx, query)
 	if err != nil {
 		return explain(err)
@@ -191,7 +195,7 @@ func (s *sink) query(ctx context.Context, query string, each func([]sql.RawBytes
 		if err := rows.Scan(targets...); err != nil {
 			return err
 		}
-		if err := each(cells); err != nil {
+		if err := each(names, cells); err != nil {
 			return err
 		}
 	}

@@ -84,6 +84,16 @@ func TestColumnsThatAreNotWrittenKeepTheirValues(t *testing.T) {
 	})
 }
 
+func TestDeleteTakesTheRowThatIsSpelledAsItIs(t *testing.T) {
+	onEach(t, olaptest.Open, func(f *fixture) {
+		t := f.table("prices", nil, column("id", change.Int), column("price", change.Decimal))
+		f.own().create(t)
+		f.must(f.commit("", connect.Write{Table: t, Inserts: append(slices.Repeat(rows("1:1.5", "1:1.50"), 20), rows("2:2.5")...)}))
+		f.must(f.commit("", connect.Write{Table: t, Deletes: append(slices.Repeat(rows("1:1.50"), 20), rows("2:2.50")...)}))
+		f.expect("SELECT price FROM DB.prices", slices.Repeat([]string{"1.5"}, 20)...)
+	})
+}
+
 func TestTablesMadeByOthers(t *testing.T) {
 	onEach(t, olaptest.Open, func(f *fixture) {
 		model := map[string]string{"doris": "UNIQUE", "starrocks": "PRIMARY"}[f.kind.Type]

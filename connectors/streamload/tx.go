@@ -53,6 +53,11 @@ func (t *tx) Write(ctx context.Context, writes []connect.Write) error {
 			return err
 		}
 	}
+	return t.relieve(ctx)
+}
+
+// relieve keeps the transaction within the server's patience and the sink's memory.
+func (t *tx) relieve(ctx context.Context) error {
 	if len(t.note.Loads) > 0 && time.Since(t.since) > maxPreparedFor {
 		if err := t.publish(ctx); err != nil {
 			return err
@@ -112,12 +117,27 @@ func (t *tx) find(ctx context.Context, e *encoder, deletes []change.Row) (found 
 	if err != nil {
 		return nil, err
 	}
+	// A row that spells a number otherwise, as 1.5 for 1.50, is taken only for want of one that is exactly the same.
+	exact, alike := map[string]int{}, map[*int][]int64{}
+	for _, row := range deletes {
+		exact[string(e.shape.AppendKey(nil, row))]++
+	}
 	err = sc.lookUp(ctx, sqlsink.All(e.shape), deletes, func(row change.Row, left *int) error {
-		if n := row.At(len(columns)).N; *left > 0 && !t.doomed[id][n] {
+		n := row.At(len(columns)).N
+		if *left == 0 || t.doomed[id][n] {
+			return nil
+		}
+		if spelled := string(e.shape.AppendKey(nil, row)); exact[spelled] > 0 {
+			exact[spelled]--
 			*left, found = *left-1, append(found, n)
+		} else if len(alike[left]) < *left {
+			alike[left] = append(alike[left], n)
 		}
 		return nil
 	})
+	for left, others := range alike {
+		found = append(found, others[:min(len(others), *left)]...)
+	}
 	return found, t.diagnose(ctx, id, err)
 }
 

@@ -83,6 +83,10 @@ func (s *session) newTable(p *parser) *table {
 	if p.take("COMMENT") {
 		p.text()
 	}
+	if p.take("PARTITION BY RANGE") { // it only shows them
+		p.list(func() { t.partitions = "PARTITION BY RANGE(`" + p.name() + "`)\n" })
+		p.expect("( )")
+	}
 	p.expect("DISTRIBUTED BY HASH")
 	p.list(func() { must(t.column(p.name()) < t.keys, "Distribution column is not key column") })
 	if p.take("BUCKETS") && (!s.doris || !p.take("AUTO")) {
@@ -107,10 +111,11 @@ func (s *session) showTable(p *parser) *result {
 	schema, name := p.tableName()
 	p.end()
 	var lines []string
-	for key, value := range s.table(schema, name).properties {
+	t := s.table(schema, name)
+	for key, value := range t.properties {
 		lines = append(lines, `"`+key+`" = "`+value+`"`)
 	}
-	return &result{2, []row{{&name, new("CREATE TABLE `" + name + "` () PROPERTIES (\n" + strings.Join(lines, ",\n") + "\n);")}}}
+	return &result{2, []row{{&name, new("CREATE TABLE `" + name + "` ()\n" + t.partitions + "PROPERTIES (\n" + strings.Join(lines, ",\n") + "\n);")}}}
 }
 
 // properties reads the end of a statement.

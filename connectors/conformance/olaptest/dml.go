@@ -21,7 +21,14 @@ func (s *session) statement(p *parser) *result {
 	case s.doris && p.take("SELECT @@version_comment"):
 		mode := map[bool]string{true: " (Cloud Mode)"}[s.faults.Decoupled]
 		return &result{1, []row{{new("Doris version doris-" + cmp.Or(s.faults.Version, "3.0.8") + "-rc01-09b0cc49a6" + mode)}}}
-	case s.doris && p.take("SHOW CREATE TABLE"):
+	case p.take("SELECT CONNECTION_ID ( )"):
+		return &result{1, []row{{new(strconv.Itoa(s.id))}}}
+	case p.take("KILL CONNECTION"):
+		id := p.number()
+		must(s.sessions[id] != nil, "Unknown thread id: %d", id)
+		s.sessions[id].Close()
+		delete(s.sessions, id)
+	case p.take("SHOW CREATE TABLE"):
 		return s.showTable(p)
 	case !s.doris && p.take("SELECT current_version ( )"):
 		return &result{1, []row{{new(cmp.Or(s.faults.Version, "3.5.5") + "-fd4e51b")}}}

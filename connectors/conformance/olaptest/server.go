@@ -116,6 +116,9 @@ type StandIn struct {
 	databases map[string]*database
 	ahead     time.Duration // of the clock
 	lastTxn   int64
+	// sessions are the open connections to the query port, by number.
+	sessions    map[int]net.Conn
+	lastSession int
 	// publishing is committed and not yet visible.
 	publishing []*txn
 	faults     Faults
@@ -126,6 +129,8 @@ type Faults struct {
 	// Hook is called before and after each request about a load, and may block. If it
 	// returns true the connection is cut there.
 	Hook func(Call) (cut bool)
+	// Statement is called before each statement is read from its connection, and may block.
+	Statement func(string)
 	// Filter, Unselect and CancelAlters make loads of tables other than the ledger lose a row,
 	// with and without failing, and schema changes end as cancelled.
 	Filter, Unselect, CancelAlters bool
@@ -157,7 +162,7 @@ func Start(t testing.TB, kind string) *Cluster { return start(t, kind, (*httptes
 func StartTLS(t testing.TB, kind string) *Cluster { return start(t, kind, (*httptest.Server).StartTLS) }
 
 func start(t testing.TB, kind string, listen func(*httptest.Server)) *Cluster {
-	s := &StandIn{doris: kind == Doris, databases: map[string]*database{}}
+	s := &StandIn{doris: kind == Doris, databases: map[string]*database{}, sessions: map[int]net.Conn{}}
 	backend, frontend := httptest.NewUnstartedServer(http.HandlerFunc(s.backend)), httptest.NewUnstartedServer(http.HandlerFunc(s.frontend))
 	s.Backend = backend.Listener.Addr().String()
 	listen(backend)
@@ -194,7 +199,17 @@ func (s *StandIn) serve(protocol *server.Server, raw net.Conn) {
 	if accounts.AddUser(user, password) != nil {
 		return
 	}
-	conn, err := protocol.NewCustomizedConn(raw, accounts, &session{StandIn: s})
+	s.mu.Lock()
+	s.lastSession++
+	own := &session{StandIn: s, id: s.lastSession}
+	s.sessions[own.id] = raw
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.sessions, own.id)
+	}()
+	conn, err := protocol.NewCustomizedConn(raw, accounts, own)
 	for err == nil && !conn.Closed() {
 		err = conn.HandleCommand()
 	}
@@ -203,6 +218,7 @@ func (s *StandIn) serve(protocol *server.Server, raw net.Conn) {
 type session struct {
 	server.EmptyHandler
 	*StandIn
+	id           int
 	unicodeNames bool
 }
 
@@ -211,6 +227,17 @@ func (s *session) UseDB(string) error { return nil }
 func (s *session) HandleQuery(query string) (*mysql.Result, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if hook := s.faults.Statement; hook != nil {
+		s.mu.Unlock()
+		hook(query)
+		s.mu.Lock()
+	}
+	if s.sessions[s.id] == nil {
+		return nil, net.ErrClosed
+	}
+	if query == "SHOW PROCESSLIST" {
+		return s.processList()
+	}
 	var found *result
 	if err := catch(func() { found = s.statement(newParser(query)) }); err != nil {
 		return nil, mysql.NewError(mysql.ER_UNKNOWN_ERROR, "errCode = 2, detailMessage = "+err.Error())
@@ -234,6 +261,15 @@ func (s *session) HandleQuery(query string) (*mysql.Result, error) {
 		set.RowDatas = append(set.RowDatas, data)
 	}
 	return mysql.NewResult(set), nil
+}
+
+func (s *session) processList() (*mysql.Result, error) {
+	var rows [][]any
+	for id, conn := range s.sessions {
+		rows = append(rows, []any{id, user, conn.RemoteAddr().String()})
+	}
+	set, err := mysql.BuildSimpleTextResultset([]string{"Id", "User", "Host"}, rows)
+	return mysql.NewResult(set), err
 }
 
 // Break sets the faults.

@@ -28,7 +28,8 @@ type database struct {
 type row []*string
 
 type table struct {
-	columns []column
+	partitions string
+	columns    []column
 	// model is UNIQUE, PRIMARY or DUPLICATE, and the first keys columns are the key.
 	model        string
 	keys         int
