@@ -19,14 +19,16 @@ import (
 const maxDescription = 16384
 
 func (s *server) Run(ctx context.Context, step connect.Step, found *change.Table, fence *warehouse.Fence) error {
-	if step.Kind == connect.DropTable {
+	if step.Kind == connect.DropTable && fence == nil {
 		return s.drop(ctx, step.Table.ID)
 	}
 	var table *bq.Table
-	if found != nil {
+	if fence != nil {
 		var err error
-		if table, err = s.table(ctx, found.ID); table == nil {
-			return cmp.Or[error](err, sqlsink.Vanished(found.ID))
+		if table, err = s.table(ctx, step.Table.ID); table == nil && step.Kind == connect.DropTable {
+			return err
+		} else if table == nil {
+			return cmp.Or[error](err, sqlsink.Vanished(step.Table.ID))
 		}
 		// Whoever takes over after this check has to queue behind the same table's jobs.
 		if err := fence.Check(ctx); err != nil {
@@ -45,7 +47,9 @@ func (s *server) Run(ctx context.Context, step connect.Step, found *change.Table
 	switch step.Kind {
 	case connect.CreateTable:
 		return s.create(ctx, step.Table.ID.Schema, run)
-	case connect.AddColumn, connect.Comment:
+	case connect.DropTable, connect.AddColumn:
+		return s.inTurn(ctx, step.Table.ID, table, statements[0])
+	case connect.Comment:
 		return run()
 	case connect.SetAside:
 		return s.fresh(ctx, step.Table.ID, table, func() error { return s.create(ctx, step.Copy.Schema, run) })

@@ -132,27 +132,32 @@ func TestAReplacedTableIsFreshAndKeepsItsSettings(t *testing.T) {
 	}
 }
 
-func TestADeposedOwnerReplacesNoTable(t *testing.T) {
-	step := connect.Step{Kind: connect.Clear, Table: prices}
-	s, got := scripted(t, `"creationTime": "NOW"`, "")
-	if err := s.Run(t.Context(), step, dialect.Before(step), deposed); !errors.Is(err, connect.ErrFenced) {
-		t.Errorf("an owner that was deposed before the step gets %v", err)
-	}
-	if err := s.Run(t.Context(), step, dialect.Before(step), owning); !errors.Is(err, warehouse.ErrStale) {
-		t.Errorf("an owner whose successor has done the step gets %v", err)
-	}
-	if !slices.Equal(*got, []string{"wait_0"}) {
-		t.Errorf("they ran %q", *got)
+func TestADeposedOwnerChangesNoTable(t *testing.T) {
+	for _, kind := range []connect.StepKind{connect.Clear, connect.DropTable, connect.AddColumn} {
+		step := connect.Step{Kind: kind, Table: prices, Column: "at"}
+		s, got := scripted(t, `"creationTime": "NOW"`, "")
+		if err := s.Run(t.Context(), step, dialect.Before(step), deposed); !errors.Is(err, connect.ErrFenced) {
+			t.Errorf("an owner that was deposed before %s gets %v", kind, err)
+		}
+		if err := s.Run(t.Context(), step, dialect.Before(step), owning); !errors.Is(err, warehouse.ErrStale) {
+			t.Errorf("an owner whose successor has done %s gets %v", kind, err)
+		}
+		if !slices.Equal(*got, []string{"wait_0"}) {
+			t.Errorf("they ran %q", *got)
+		}
 	}
 }
 
-func TestADeposedOwnerStreamsToNoReplacedTable(t *testing.T) {
-	s, _ := scripted(t, `"creationTime": "2"`, "")
-	s.streamed.Store(prices.ID, int64(1))
-	e := encoderOf(t, prices)
-	l := &load{server: s, Target: warehouse.Target{Layout: e.Layout, Fence: deposed}, encoder: e}
-	if err := l.Send(t.Context()); !errors.Is(err, connect.ErrFenced) {
-		t.Errorf("the first try gets %v", err)
+func TestAnOwnerThatWakesInACommitStreamsNoMore(t *testing.T) {
+	s, e := new(server), encoderOf(t, prices)
+	s.checked.Store(time.Now().Add(-time.Minute).UnixNano())
+	l := &load{server: s, Target: warehouse.Target{Layout: e.Layout, Fence: deposed}, encoder: e, ends: []int64{0, 0}}
+	var err error
+	l.spool, err = warehouse.Spool()
+	must(t, err)
+	defer l.Close()
+	if err := l.append(t.Context(), nil, "", 0, false); !errors.Is(err, connect.ErrFenced) {
+		t.Errorf("its next request gets %v", err)
 	}
 	if err := l.retry(t.Context(), status.Error(codes.NotFound, "gone"), true, time.Now(), 0); !errors.Is(err, connect.ErrFenced) {
 		t.Errorf("a further try gets %v", err)

@@ -34,6 +34,8 @@ const (
 	inFlight = 4
 	// catchUpTime is how long the Storage Write API gets to learn of a new table or column. It takes minutes.
 	catchUpTime = 15 * time.Minute
+	// trustTime is how long a check of the lease counts. A takeover from a living runner takes far longer.
+	trustTime = 5 * time.Second
 )
 
 // load keeps a table's rows in a temporary file until the commit, each after its length.
@@ -146,12 +148,6 @@ func (l *load) awaitStream(ctx context.Context, id change.TableID) (string, erro
 		} else if target != nil && !strings.EqualFold(target.Location, table.Location) {
 			return "", apart("table "+l.Table.ID.String(), target.Location, table.Location)
 		}
-	} else if known, _ := l.streamed.Load(id); known != table.CreationTime {
-		// A successor may have made this table anew, and then no sequence number in it outranks these rows.
-		if err := l.Fence.Check(ctx); err != nil {
-			return "", err
-		}
-		l.streamed.Store(id, table.CreationTime)
 	}
 	name := fmt.Sprintf("projects/%s/datasets/%s/tables/%s/streams/_default", l.project, id.Schema, id.Name)
 	for began, try := time.Now(), 0; ; try++ {
@@ -233,7 +229,7 @@ func (l *load) connect(ctx context.Context, stream string, requests []int) (done
 	}
 	for sent := 0; done < len(requests); done++ {
 		for ; sent < min(done+window, len(requests)); sent++ {
-			if err := l.append(conn, stream, requests[sent], sent == 0); err != nil && !errors.Is(err, io.EOF) { // Recv has the cause of EOF
+			if err := l.append(ctx, conn, stream, requests[sent], sent == 0); err != nil && !errors.Is(err, io.EOF) { // Recv has the cause of EOF
 				return done, false, err
 			}
 		}
@@ -256,7 +252,7 @@ func (l *load) connect(ctx context.Context, stream string, requests []int) (done
 	return done, false, nil
 }
 
-func (l *load) append(conn storagepb.BigQueryWrite_AppendRowsClient, stream string, n int, first bool) error {
+func (l *load) append(ctx context.Context, conn storagepb.BigQueryWrite_AppendRowsClient, stream string, n int, first bool) error {
 	rows, err := l.request(n)
 	if err != nil {
 		return err
@@ -265,5 +261,22 @@ func (l *load) append(conn storagepb.BigQueryWrite_AppendRowsClient, stream stri
 	if first {
 		data.WriterSchema = &storagepb.ProtoSchema{ProtoDescriptor: l.encoder.message}
 	}
+	if err := l.confirm(ctx); err != nil {
+		return err
+	}
 	return conn.Send(&storagepb.AppendRowsRequest{WriteStream: stream, Rows: &storagepb.AppendRowsRequest_ProtoRows{ProtoRows: data}})
+}
+
+// confirm comes just before each request of changes. A successor may have made
+// the table anew, and then no sequence number in it outranks these rows.
+func (l *load) confirm(ctx context.Context) error {
+	now := time.Now()
+	if l.Staged() || now.Sub(time.Unix(0, l.checked.Load())).Abs() < trustTime {
+		return nil
+	}
+	err := l.Fence.Check(ctx)
+	if err == nil {
+		l.checked.Store(now.UnixNano())
+	}
+	return err
 }

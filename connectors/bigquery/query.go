@@ -105,8 +105,8 @@ func (s *server) Apply(ctx context.Context, _, claim string, statements []string
 	return s.Query(ctx, "BEGIN TRANSACTION;\n"+claim+";\nIF @@row_count > 0 THEN\n"+strings.Join(statements, ";\n")+";\nEND IF;\nCOMMIT TRANSACTION;", nil)
 }
 
-// inTurn replaces a table once every earlier job for it has ended, unless one of them has replaced it.
-// A dead or deposed owner's job must not replace a table that its successor has written to.
+// inTurn changes a table once every earlier job for it has ended, unless one of them has replaced it.
+// A dead or deposed owner's job must not replace or drop a table that its successor has written to.
 func (s *server) inTurn(ctx context.Context, id change.TableID, table *bq.Table, statement string) error {
 	line := fmt.Sprintf("cdc_%x_%d", sha256.Sum256([]byte(dialect.Table(id))), table.CreationTime)
 	for n, failures := 0, 0; ; n++ {

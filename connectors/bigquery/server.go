@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -35,14 +36,14 @@ type server struct {
 	log    *slog.Logger
 	// merged has the ids of the tables that are merged into. They stay so, since each return from streaming costs a copy.
 	merged sync.Map
-	// streamed has the creation time of each table, as it was when last streamed to.
-	streamed sync.Map
+	// checked is when the last good check of the lease began, by the wall clock, which also runs while a machine sleeps.
+	checked atomic.Int64
 }
 
 func (s *server) Close() { _ = s.conn.Close() }
 
 // Sweep has nothing to do, since all that is staged is in the control dataset.
-func (s *server) Sweep(context.Context, string) error { return nil }
+func (s *server) Sweep(context.Context, string, string) error { return nil }
 
 // tries, with the waits of pause, outlast a rate limit's ten seconds.
 const tries = 8

@@ -57,7 +57,12 @@ func (s *server) Run(ctx context.Context, step connect.Step, found *change.Table
 	case step.Kind == connect.SetAside:
 		return s.create(ctx, step.Copy.Schema, statements[0])
 	case step.Kind == connect.DropTable:
-		if err := s.exec(ctx, statements[0]); !errors.Is(err, warehouse.ErrMissing) {
+		if fence == nil {
+			err = s.exec(ctx, statements[0])
+		} else {
+			err = s.define(ctx, fence, statements)
+		}
+		if !errors.Is(err, warehouse.ErrMissing) {
 			return err
 		}
 		return nil // its schema is gone too
@@ -70,12 +75,32 @@ func (s *server) Run(ctx context.Context, step connect.Step, found *change.Table
 			return fence.Check(ctx)
 		})
 	}
-	for i := 0; err == nil && i < len(statements); i++ { // DDL takes no part in a transaction
-		if err = fence.Check(ctx); err == nil {
-			err = s.exec(ctx, statements[i])
-		}
+	return s.define(ctx, fence, statements)
+}
+
+// define runs DDL, which takes no part in a transaction, in a session that the next owner ends.
+func (s *server) define(ctx context.Context, fence *warehouse.Fence, statements []string) error {
+	if len(statements) == 0 {
+		return nil
 	}
-	return err
+	return s.inSession(ctx, func(conn *sql.Conn) error {
+		var id string
+		if err := conn.QueryRowContext(ctx, "SELECT CURRENT_SESSION()").Scan(&id); err != nil {
+			return err
+		}
+		if err := fence.Name(ctx, id); err != nil {
+			return err
+		}
+		for _, statement := range statements {
+			if err := fence.Check(ctx); err != nil { // a successor that is another user cannot end the session
+				return err
+			}
+			if _, err := conn.ExecContext(ctx, statement); err != nil {
+				return err
+			}
+		}
+		return fence.Name(ctx, "")
+	})
 }
 
 // Unlock has nothing to do, since every table takes a MERGE.

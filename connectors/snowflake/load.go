@@ -207,7 +207,14 @@ func (l *load) Send(ctx context.Context) error {
 	return err
 }
 
-func (s *server) Sweep(ctx context.Context, book string) error {
+func (s *server) Sweep(ctx context.Context, book, session string) error {
+	if session != "" {
+		// Snowflake may refuse because the session is over, and there is no asking that without compute.
+		err := s.endSession(ctx, session)
+		if refusal, ok := errors.AsType[*gosnowflake.SnowflakeError](err); err != nil && !errors.Is(err, warehouse.ErrMissing) && (!ok || refusal.QueryID == "") {
+			return err
+		}
+	}
 	if err := s.exec(ctx, "REMOVE "+s.location(book)); !errors.Is(err, warehouse.ErrMissing) {
 		return err
 	}

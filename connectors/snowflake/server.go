@@ -287,25 +287,40 @@ func (s *server) transact(ctx context.Context, book string, do func(*sql.Conn) e
 		return err
 	}
 	for _, t := range open {
-		if id, err := strconv.ParseUint(t["session"], 10, 64); err == nil && strings.EqualFold(t["name"], book) {
-			if err := s.exec(ctx, fmt.Sprintf("SELECT SYSTEM$ABORT_SESSION(%d)", id)); err != nil {
+		if strings.EqualFold(t["name"], book) {
+			if err := s.endSession(ctx, t["session"]); err != nil {
 				return err
 			}
 		}
 	}
+	return s.inSession(ctx, func(conn *sql.Conn) (err error) {
+		if _, err = conn.ExecContext(ctx, "BEGIN TRANSACTION NAME "+book); err == nil {
+			err = do(conn)
+		}
+		if err == nil {
+			_, err = conn.ExecContext(ctx, "COMMIT")
+		}
+		return err
+	})
+}
+
+func (s *server) endSession(ctx context.Context, session string) error {
+	id, err := strconv.ParseUint(session, 10, 64)
+	if err != nil {
+		return fmt.Errorf("%q is not the id of a session", session)
+	}
+	return s.exec(ctx, fmt.Sprintf("SELECT SYSTEM$ABORT_SESSION(%d)", id))
+}
+
+// inSession logs out after a failure, which also rolls back.
+func (s *server) inSession(ctx context.Context, do func(*sql.Conn) error) error {
 	conn, err := s.db.Conn(ctx)
 	if err != nil {
 		return s.classify(err)
 	}
 	defer conn.Close()
-	if _, err = conn.ExecContext(ctx, "BEGIN TRANSACTION NAME "+book); err == nil {
-		err = do(conn)
-	}
-	if err == nil {
-		_, err = conn.ExecContext(ctx, "COMMIT")
-	}
-	if err != nil {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // logging out rolls back
+	if err = do(conn); err != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 	}
 	return s.classify(err)
 }

@@ -27,6 +27,8 @@ type Fence struct {
 	Book string
 	// Check returns connect.ErrFenced once another runner has taken over.
 	Check func(ctx context.Context) error
+	// Name is Check, and stores a session's id, or none, for the next owner's Sweep.
+	Name func(ctx context.Context, session string) error
 }
 
 // Server is one warehouse. It is safe for concurrent use.
@@ -40,7 +42,7 @@ type Server interface {
 	// Query runs a statement and calls row, if not nil, with each row of its result. NULL is
 	// nil, bytes are raw, and the rest is text in the forms of AppendText.
 	Query(ctx context.Context, statement string, row func(cells [][]byte) error) error
-	// Run does a step on the table that was found. CreateTable and DropTable have neither that nor a fence.
+	// Run does a step on the table that was found. CreateTable and DropTable have none, and only a DropTable of a user's table has a fence.
 	Run(ctx context.Context, s connect.Step, found *change.Table, fence *Fence) error
 	// Unlock makes a table with a key take a MERGE, if it does not.
 	Unlock(ctx context.Context, id change.TableID, fence *Fence) error
@@ -48,8 +50,8 @@ type Server interface {
 	Load(t Target) (Load, error)
 	// Apply runs claim and, if that changes a row, the statements, all in one transaction.
 	Apply(ctx context.Context, book, claim string, statements []string) error
-	// Sweep removes what earlier owners of a book have left, other than in the control schema.
-	Sweep(ctx context.Context, book string) error
+	// Sweep removes what earlier owners of a book have left, other than in the control schema. It ends the session, if one is named.
+	Sweep(ctx context.Context, book, session string) error
 	Close()
 }
 
@@ -103,13 +105,14 @@ func (s *Sink) any(ctx context.Context, query string) (some bool, err error) {
 	return some, err
 }
 
-// eraKey is the record of the last owner's era. The engine's own keys are printable.
-const eraKey = "\x7fera"
+// The records of the last owner's era, and of the session in which it is changing a table. The engine's own keys are printable.
+const eraKey, sessionKey = "\x7fera", "\x7fsession"
 
 // Records implements connect.Sink.
 func (s *Sink) Records(ctx context.Context, pipeline, prefix string) (map[string][]byte, error) {
 	records, err := s.Ledger.Records(ctx, pipeline, prefix)
 	delete(records, eraKey)
+	delete(records, sessionKey)
 	return records, err
 }
 
@@ -138,7 +141,7 @@ func (s *Sink) Own(ctx context.Context, pipeline string) (connect.Owner, error) 
 
 // begin starts a new era, and removes what earlier ones staged but never committed.
 func (o *owner) begin(ctx context.Context, pipeline string) error {
-	records, err := o.Ledger.Records(ctx, pipeline, eraKey)
+	records, err := o.Ledger.Records(ctx, pipeline, "")
 	if err != nil {
 		return err
 	}
@@ -152,7 +155,19 @@ func (o *owner) begin(ctx context.Context, pipeline string) error {
 		return err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name >= o.stagingName(0) })
-	return errors.Join(o.drop(ctx, names...), o.server.Sweep(ctx, o.book))
+	session := string(records[sessionKey])
+	if err := errors.Join(o.drop(ctx, names...), o.server.Sweep(ctx, o.book, session)); err != nil || session == "" {
+		return err
+	}
+	return o.name(ctx, "")
+}
+
+func (o *owner) name(ctx context.Context, session string) error {
+	record := connect.Record{Key: sessionKey}
+	if session != "" {
+		record.Value = []byte(session)
+	}
+	return o.Commit(ctx, []connect.Record{record}, nil)
 }
 
 // stagingName sorts by era.
@@ -179,17 +194,19 @@ func (o *owner) Alter(ctx context.Context, steps []connect.Step) error {
 			return err
 		}
 		a := &altering{Sink: o.Sink, steps: steps, fence: o.fence()}
-		if err := sqlsink.Alter(ctx, a, a, steps); !errors.Is(err, ErrStale) {
-			return err
+		if err := sqlsink.Alter(ctx, a, a, steps); err == nil {
+			return nil
+		} else if !errors.Is(err, ErrStale) {
+			return o.explain(ctx, err)
 		}
 	}
 }
 
 func (o *owner) fence() *Fence {
 	if o.Tenure == nil { // it has only just taken over, and is finishing the last owner's commit
-		return &Fence{o.book, func(context.Context) error { return nil }}
+		return &Fence{Book: o.book, Check: func(context.Context) error { return nil }}
 	}
-	return &Fence{o.book, o.Tenure.Check}
+	return &Fence{o.book, o.Tenure.Check, o.name}
 }
 
 // altering is the sqlsink.Server, and the dialect, of some steps.
@@ -239,10 +256,14 @@ func (a *altering) Columns(ctx context.Context, id change.TableID) (names []stri
 const Successor = "_cdc_successor"
 
 func (a *altering) Run(ctx context.Context, s connect.Step) error {
-	if s.Kind == connect.CreateTable || s.Kind == connect.DropTable {
+	switch s.Kind {
+	case connect.CreateTable:
 		return a.server.Run(ctx, s, nil, nil)
+	case connect.DropTable:
+		return a.server.Run(ctx, s, nil, a.fence)
+	default:
+		return a.server.Run(ctx, s, a.found, a.fence)
 	}
-	return a.server.Run(ctx, s, a.found, a.fence)
 }
 
 // CheckName refuses a table that has no schema, or is in one that is not for users' tables.

@@ -145,6 +145,9 @@ def run(sql: str) -> pa.Table | None:
         table, (described, held) = find(m[1], m[2]), column(m[3])
         duck.execute(f'ALTER TABLE "{m[1]}"."{m[2]}" ADD COLUMN {held}')
         table.fields, table.widened = [*table.fields, described], True
+    elif m := re.fullmatch(f"DROP TABLE IF EXISTS {TABLE}", sql):
+        if tables.pop((m[1], m[2]), None):
+            duck.execute(f'DROP TABLE "{m[1]}"."{m[2]}"')
     elif m := re.fullmatch(f"ALTER TABLE {TABLE} SET OPTIONS \\(description = [^;]*\\)", sql):
         find(m[1], m[2])
     elif m := re.fullmatch(r"BEGIN TRANSACTION;\n([^;]*);\nIF @@row_count > 0 THEN\n(.*);\nEND IF;\nCOMMIT TRANSACTION;", sql, re.DOTALL):

@@ -134,6 +134,8 @@ def metadata(sql: str, token: str, database: str) -> Rows | None:
     elif m := re.fullmatch(r"SELECT SYSTEM\$ABORT_SESSION\((\d+)\)", sql):
         for other in [t for t in server.sessions if numbers.get(t) == int(m[1])]:
             end_session(other)
+    elif sql == "SELECT CURRENT_SESSION()":
+        return [{"SESSION": str(numbers.setdefault(token, len(numbers) + 1))}]
     elif sql.startswith("SELECT CURRENT_WAREHOUSE()"):
         return [{"WAREHOUSE": "LOADING"}]
     elif m := re.fullmatch(f"REMOVE '@{TABLE}/([\\w/]+)'", sql):
