@@ -47,15 +47,11 @@ func (o *owner) alter(ctx context.Context, step connect.Step) error {
 	case connect.CreateTable:
 		return o.create(ctx, step.Table)
 	case connect.DropTable:
-		ix, err := o.sink.lookUp(ctx, step.Table.ID)
-		if ix == nil {
-			return err
-		}
-		return o.sink.call(ctx, http.MethodDelete, pathOf(ix.actual), nil, nil)
+		return o.drop(ctx, step.Table.ID)
 	case connect.SetAside:
 		return o.setAside(ctx, step)
 	}
-	ix, err := o.sink.existing(ctx, step.Table.ID)
+	ix, err := o.entered(ctx, step.Table.ID)
 	if err != nil {
 		return err
 	}
@@ -118,6 +114,10 @@ func (o *owner) create(ctx context.Context, t *change.Table) error {
 	if err := o.sink.checkUsable(ctx, ix); err != nil {
 		return err
 	}
+	o.doors.Delete(ix.actual) // any was to an earlier index of this name
+	if err := o.enter(ctx, ix); err != nil {
+		return err
+	}
 	ix.table = t
 	return o.putMapping(ctx, ix)
 }
@@ -126,7 +126,7 @@ func (o *owner) putMapping(ctx context.Context, ix *index) error {
 	if err := ix.layOut(); err != nil {
 		return err
 	}
-	return o.sink.call(ctx, http.MethodPut, pathOf(ix.actual)+"/_mapping", ix.mapping, nil)
+	return o.shutOut(ctx, o.sink.call(ctx, http.MethodPut, pathOf(ix.door)+"/_mapping", ix.mapping, nil))
 }
 
 func (o *owner) dropColumn(ctx context.Context, ix *index, name string) error {
@@ -221,7 +221,7 @@ func (o *owner) fillColumn(ctx context.Context, ix *index, step connect.Step) (e
 			return err
 		}
 	}
-	return o.copyDocuments(ctx, ix, ix.name, step.Scope, func(h *hit) error { return fill(h.Source) })
+	return o.copyDocuments(ctx, ix, ix.door, step.Scope, func(h *hit) error { return fill(h.Source) })
 }
 
 // statements shows the requests of a step.

@@ -50,7 +50,8 @@ func (s *sink) inBulk(ctx context.Context, version int64, fill func(*bulk) error
 	return cmp.Or(group.Wait(), err)
 }
 
-// add indexes a document, or deletes it if source is nil.
+// add indexes a document through a door, or deletes it if source is nil. A delete must
+// name the index itself, since the server would create an index for a door that is gone.
 func (b *bulk) add(index string, id, source []byte) error {
 	if len(source) > b.largestDocument {
 		return &connect.Rejected{Reason: fmt.Sprintf("its document has %d bytes, and %s is %d", len(source), keyRecordBytes, b.largestDocument)}
@@ -98,7 +99,7 @@ func (b *bulk) deliver(left batch) error {
 		var reply struct {
 			Items []struct{ Index, Delete outcome }
 		}
-		if err := b.send(b.ctx, http.MethodPost, "/_bulk?filter_path=items.*.status,items.*.error", left.body, &reply); err != nil {
+		if err := b.send(b.ctx, http.MethodPost, "/_bulk?require_alias=true&filter_path=items.*.status,items.*.error", left.body, &reply); err != nil {
 			return err
 		}
 		if len(reply.Items) != len(left.ends) {

@@ -65,6 +65,8 @@ func declare(t *change.Table, column int) (string, error) {
 type index struct {
 	// name may be an alias, and actual is then the index behind it.
 	name, actual string
+	// door is the alias through which an owner writes; see door.go.
+	door string
 	// table is nil for an index that cdc has not set up.
 	table   *change.Table
 	mapping object

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strconv"
 
 	"cdc/pipeline/change"
@@ -17,7 +18,7 @@ import (
 // openKey is the record of the series that are not committed.
 const openKey = "~uncommitted"
 
-// series is the documents of one write.
+// series is the documents that a transaction adds to one table.
 type series struct {
 	Table  change.TableID `json:"table"`
 	Prefix string         `json:"prefix"`
@@ -52,21 +53,37 @@ func (x *tx) writeKeyless(ctx context.Context, e *encoder, w *connect.Write) err
 	return nil
 }
 
-// findTwins returns the id of an equal document for each row that has one.
+// findTwins returns the id of an equal document for each row that has one. One that spells a
+// number otherwise, as 1.5 for 1.50, is taken only for want of one that is exactly the same.
 func (x *tx) findTwins(ctx context.Context, e *encoder, rows []change.Row) (ids []string, _ error) {
 	if len(rows) == 0 {
 		return nil, nil
 	}
-	wanted := newSieve(e.columns.Columns, rows)
+	wanted, exact, alike := newSieve(e.columns.Columns, rows), map[string]int{}, map[string][]string{}
+	for _, row := range rows {
+		exact[string(e.columns.AppendKey(nil, row))]++
+	}
 	err := x.owner.sink.scan(ctx, e.index, search{filters: wanted.filters(e.index)}, func(h *hit) error {
-		if key := wanted.key(h.Source); wanted.counts[key] > 0 && !x.doomed[e.name][h.ID] {
+		row := h.Source.row(e.columns)
+		key := wanted.key(row)
+		if wanted.counts[key] == 0 || x.doomed[e.name][h.ID] {
+			return nil
+		}
+		if spelled := string(e.columns.AppendKey(nil, row)); exact[spelled] > 0 {
+			exact[spelled]--
 			wanted.counts[key]--
-			if ids = append(ids, h.ID); len(ids) == len(rows) {
-				return errEnough
-			}
+			ids = append(ids, h.ID)
+		} else if len(alike[key]) < wanted.counts[key] {
+			alike[key] = append(alike[key], h.ID)
+		}
+		if len(ids) == len(rows) {
+			return errEnough
 		}
 		return nil
 	})
+	for key, others := range alike {
+		ids = append(ids, others[:min(len(others), wanted.counts[key])]...)
+	}
 	return ids, err
 }
 
@@ -76,8 +93,12 @@ func (x *tx) insertSeries(ctx context.Context, e *encoder, rows []change.Row) er
 	if err != nil {
 		return err
 	}
-	s := series{Table: e.columns.ID, Prefix: strconv.FormatInt(version, 36) + "-", Count: len(rows)}
-	x.open, o.unsure = append(x.open, s), true
+	at := slices.IndexFunc(x.open, func(s series) bool { return s.Table == e.columns.ID })
+	if at < 0 {
+		at, x.open = len(x.open), append(x.open, series{Table: e.columns.ID, Prefix: strconv.FormatInt(version, 36) + "-"})
+	}
+	s := x.open[at]
+	x.open[at].Count, o.unsure = s.Count+len(rows), true
 	listed, err := json.Marshal(x.open)
 	if err != nil {
 		return err
@@ -90,8 +111,8 @@ func (x *tx) insertSeries(ctx context.Context, e *encoder, rows []change.Row) er
 			if err := e.encode(row); err != nil {
 				return err
 			}
-			e.id = s.appendID(e.id[:0], n)
-			if err := out.add(e.name, e.id, e.source); err != nil {
+			e.id = s.appendID(e.id[:0], s.Count+n)
+			if err := out.add(e.door, e.id, e.source); err != nil {
 				return err
 			}
 		}
@@ -99,10 +120,10 @@ func (x *tx) insertSeries(ctx context.Context, e *encoder, rows []change.Row) er
 	})
 	if rejected := new(connect.Rejected); errors.As(err, &rejected) { // the transaction goes on without any of them
 		for n := range rows {
-			x.doomed.add(e.name, string(s.appendID(nil, n)))
+			x.doomed.add(e.name, string(s.appendID(nil, s.Count+n)))
 		}
 	}
-	return err
+	return o.shutOut(ctx, err)
 }
 
 // removeDoomed is the ledger's Finish. No id is used twice, so it needs no version.
@@ -123,7 +144,7 @@ func (s *sink) removeDoomed(ctx context.Context, work []byte) error {
 	})
 }
 
-// takeBack deletes the series that were never committed. Its version also keeps out those still on their way.
+// takeBack deletes the series that were never committed.
 func (o *owner) takeBack(ctx context.Context) error {
 	if !o.unsure {
 		return nil
@@ -140,7 +161,7 @@ func (o *owner) takeBack(ctx context.Context) error {
 		if err := json.Unmarshal(listed, &open); err != nil {
 			return err
 		}
-		if err := o.write(ctx, func(out *bulk) error { return removeSeries(ctx, out, open) }); err != nil {
+		if err := o.write(ctx, func(out *bulk) error { return o.removeSeries(ctx, out, open) }); err != nil {
 			return err
 		}
 		if err := o.Commit(ctx, []connect.Record{{Key: openKey}}, nil); err != nil {
@@ -151,10 +172,13 @@ func (o *owner) takeBack(ctx context.Context) error {
 	return nil
 }
 
-func removeSeries(ctx context.Context, out *bulk, open []series) error {
+func (o *owner) removeSeries(ctx context.Context, out *bulk, open []series) error {
 	var id []byte
 	for _, s := range open {
 		ix, err := out.lookUp(ctx, s.Table)
+		if ix != nil {
+			err = o.enter(ctx, ix) // which keeps out those still on their way
+		}
 		for n := 0; n < s.Count && ix != nil && err == nil; n++ {
 			id = s.appendID(id[:0], n)
 			err = out.add(ix.name, id, nil)

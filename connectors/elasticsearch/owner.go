@@ -3,6 +3,7 @@ package elasticsearch
 import (
 	"context"
 	"math"
+	"sync"
 	"time"
 
 	"cdc/connectors/ledger"
@@ -25,6 +26,8 @@ type owner struct {
 	version  int64
 	// unsure says that the checkpoint may list documents that were never committed.
 	unsure bool
+	// doors has this owner's door to each index, by its actual name.
+	doors sync.Map
 }
 
 func (s *sink) Own(ctx context.Context, pipeline string) (connect.Owner, error) {
@@ -76,7 +79,7 @@ func (o *owner) write(ctx context.Context, fill func(*bulk) error) error {
 			return err
 		}
 		if err = o.sink.inBulk(ctx, version, fill); !conflicts(err) {
-			return err
+			return o.shutOut(ctx, err)
 		}
 		if fenced := o.Check(ctx); fenced != nil {
 			return fenced

@@ -96,10 +96,8 @@ func (s *sink) Read(ctx context.Context, q connect.Query, dst *change.Rows, step
 
 // idOf returns the id that a document's key makes.
 func (ix *index) idOf(d document) (string, error) {
-	var row change.Buffer
 	key := ix.table.KeyTable()
-	d.appendTo(&row, key)
-	id, err := appendID(nil, key, key.Key, row.Row(0, row.Cells()))
+	id, err := appendID(nil, key, key.Key, d.row(key))
 	return string(id), err
 }
 

@@ -24,7 +24,7 @@ func newSieve(columns []change.Column, rows []change.Row) *sieve {
 		s.shape.Key = append(s.shape.Key, i)
 	}
 	for _, row := range rows {
-		s.counts[string(s.shape.AppendKey(nil, row))]++
+		s.counts[s.key(row)]++
 	}
 	return s
 }
@@ -38,13 +38,15 @@ func scopeSieve(scope []connect.Equal) *sieve {
 	return newSieve(columns, []change.Row{change.NewRow(values...)})
 }
 
-func (s *sieve) key(d document) string {
-	var b change.Buffer
-	d.appendTo(&b, &s.shape)
-	return string(s.shape.AppendKey(nil, b.Row(0, b.Cells())))
-}
+func (s *sieve) key(row change.Row) string { return string(s.shape.AppendKey(nil, row)) }
 
-func (s *sieve) passes(d document) bool { return s.counts[s.key(d)] > 0 }
+func (s *sieve) passes(d document) bool { return s.counts[s.key(d.row(&s.shape))] > 0 }
+
+func (d document) row(t *change.Table) change.Row {
+	var b change.Buffer
+	d.appendTo(&b, t)
+	return b.Row(0, b.Cells())
+}
 
 func (d document) appendTo(b *change.Buffer, t *change.Table) {
 	for i := range t.Columns {

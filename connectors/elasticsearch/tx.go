@@ -36,13 +36,12 @@ func (x *tx) Write(ctx context.Context, writes []connect.Write) error {
 }
 
 func (x *tx) writeTables(ctx context.Context, writes []connect.Write) error {
-	// Each index is looked up first, since the server would create a deleted one anew and guess its mapping.
-	s, encoders := x.owner.sink, make([]*encoder, len(writes))
+	encoders := make([]*encoder, len(writes))
 	var group errgroup.Group
-	group.SetLimit(int(s.options.Int(keyInFlight)))
+	group.SetLimit(int(x.owner.sink.options.Int(keyInFlight)))
 	for i, w := range writes {
 		group.Go(func() error {
-			ix, err := s.existing(ctx, w.Table.ID)
+			ix, err := x.owner.entered(ctx, w.Table.ID)
 			if err == nil {
 				encoders[i], err = newEncoder(ix, w.Table)
 			}
@@ -173,7 +172,7 @@ func (e *encoder) put(out *bulk, row change.Row, old document) error {
 	if err != nil {
 		return err
 	}
-	return out.add(e.name, e.id, e.source)
+	return out.add(e.door, e.id, e.source)
 }
 
 // merge lays rows over their documents. The server's own update takes no external version.
