@@ -17,7 +17,7 @@ func (p *pipeline) refused(cause, fix string) (output string) {
 	p.t.Helper()
 	before := p.created()
 	r := p.start()
-	r.expectExit(exitFailed, `\A[^\n]*`+cause+`[^\n]*\n\s*help: [^\n]*`+fix+`[^\n]*\n\z`)
+	r.expectExit(exitFailed, `\A(.* rule=plain-secret .*\n)*[^\n]*`+cause+`[^\n]*\n\s*help: [^\n]*`+fix+`[^\n]*\n\z`)
 	if after := p.created(); after != before {
 		p.t.Fatalf("the source had %d slots and publications, and has %d after the refusal", before, after)
 	}
