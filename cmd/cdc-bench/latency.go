@@ -25,7 +25,7 @@ func postgresLatency(b *bench) {
 	sink.exec(ticksTable)
 	subscribe(source, sink, "ticks")
 	report(workload, "logical replication", 0, cost{}, b.latency(source, sink, n))
-	sink.exec("DROP SUBSCRIPTION peer")
+	sink.exec("DROP SUBSCRIPTION " + sink.name)
 
 	source, sink = b.create(from), b.create(to)
 	source.exec(ticksTable)

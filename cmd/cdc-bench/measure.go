@@ -108,10 +108,22 @@ func (b *bench) cpuDuring(cmd *exec.Cmd, f func()) time.Duration {
 	return used() - before
 }
 
+// rounds is how often contenders take turns, since whoever goes first pays for fresh memory and log files.
+const rounds = 2
+
+// inAdvance prepares n runs, and returns a contender that makes the next at each call.
+func inAdvance(n int, prepare func() func() cost) func() cost {
+	runs := make(chan func() cost, n)
+	for range n {
+		runs <- prepare()
+	}
+	return func() cost { return (<-runs)() }
+}
+
 // fastest runs the contenders in turn, several times over, and returns each one's best.
-func fastest(rounds int, contenders ...func() cost) []cost {
+func fastest(times int, contenders ...func() cost) []cost {
 	best := make([]cost, len(contenders))
-	for round := range rounds {
+	for round := range times {
 		for i, f := range contenders {
 			if c := f(); round == 0 || c.wall < best[i].wall {
 				best[i] = c

@@ -35,42 +35,56 @@ func raceReplicas(b *bench, title string, rows, changes int, change func(*databa
 	source := b.create(b.mysql(1))
 	source.createOrders()
 	source.fillOrders(rows)
-	ours := b.open(b.mysql(2), source.name)
-	file := b.pipeline(source, ours, "")
-	b.catchUp(file)
-	var first, size, encrypted string
+	var first, size, encrypted, want string
 	b.check(source.db.QueryRowContext(b.ctx, "SHOW BINARY LOGS").Scan(&first, &size, &encrypted))
-	var replicas []*database
-	for i, tuning := range replicaTunings {
-		server := b.open(b.mysql(3+i), "")
-		if tuning.settings != "" {
-			server.exec("SET GLOBAL " + strings.ReplaceAll(tuning.settings, ", ", ", GLOBAL "))
-		}
-		server.exec(fmt.Sprintf(`CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %d, SOURCE_USER = '%s',
-			SOURCE_PASSWORD = '%s', SOURCE_LOG_FILE = '%s', SOURCE_LOG_POS = 4, GET_SOURCE_PUBLIC_KEY = 1`,
-			source.Host, source.Port, source.User, source.Password, first), "START REPLICA")
-		replicas = append(replicas, b.open(server.Server, source.name))
-		b.until("the replica has copied", replicas[i].hasOrder(rows))
-		server.exec("STOP REPLICA")
+	last, servers := 0, 1
+	// contender gives each round a server of its own. begin makes the first copy there, and returns how to catch up.
+	contender := func(begin func(server, sink *database) func() cost) func() cost {
+		return inAdvance(rounds, func() func() cost {
+			servers++
+			server := b.open(b.mysql(servers), "")
+			sink := b.open(server.Server, source.name)
+			catchUp := begin(server, sink)
+			return func() cost {
+				defer server.Stop()
+				defer sink.mustHave("orders", want)
+				return catchUp()
+			}
+		})
 	}
-	last := change(source)
-	want := source.digest("orders")
+	contenders := []func() cost{contender(func(_, sink *database) func() cost {
+		file := b.pipeline(source, sink, "")
+		b.catchUp(file)
+		return func() cost { return b.catchUp(file) }
+	})}
+	for _, tuning := range replicaTunings {
+		contenders = append(contenders, contender(func(server, sink *database) func() cost {
+			if tuning.settings != "" {
+				server.exec("SET GLOBAL " + strings.ReplaceAll(tuning.settings, ", ", ", GLOBAL "))
+			}
+			server.exec(fmt.Sprintf(`CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %d, SOURCE_USER = '%s',
+				SOURCE_PASSWORD = '%s', SOURCE_LOG_FILE = '%s', SOURCE_LOG_POS = 4, GET_SOURCE_PUBLIC_KEY = 1`,
+				source.Host, source.Port, source.User, source.Password, first))
+			replicate := func(upTo int) {
+				server.exec("START REPLICA")
+				b.until("the replica has caught up", sink.hasOrder(upTo))
+				server.exec("STOP REPLICA") // waits for workers that commit out of order
+			}
+			replicate(rows)
+			return func() cost { return b.timed(func() { replicate(last) }) }
+		}))
+	}
+	last = change(source)
+	want = source.digest("orders")
 
 	title = "MySQL to MySQL, " + title + "catch-up on " + amount(changes) + " changes"
-	var best cost
-	for i, replica := range replicas {
-		c := b.timed(func() {
-			replica.exec("START REPLICA")
-			b.until("the replica has caught up", replica.hasOrder(last))
-			replica.exec("STOP REPLICA") // waits for workers that commit out of order
-		})
-		replica.mustHave("orders", want)
-		replica.Stop()
-		if report(title, replicaTunings[i].name, changes, c, ""); i == 0 || c.wall < best.wall {
-			best = c
-		}
+	best := fastest(rounds, contenders...)
+	ours, replicas := best[0], best[1:]
+	tuned := replicas[0].wall
+	for i, c := range replicas {
+		report(title, replicaTunings[i].name, changes, c, "")
+		tuned = min(tuned, c.wall)
 	}
-	c := b.catchUp(file)
-	ours.mustHave("orders", want)
-	report(title, "cdc", changes, c, fmt.Sprintf("**%.2fx** the best", best.wall.Seconds()/c.wall.Seconds()))
+	report(title, "cdc", changes, ours, fmt.Sprintf("**%.2fx** the default, **%.2fx** the best",
+		replicas[0].wall.Seconds()/ours.wall.Seconds(), tuned.Seconds()/ours.wall.Seconds()))
 }

@@ -50,14 +50,10 @@ func (r race) copy(rows int, peers ...copier) {
 	want := r.source.digest("orders")
 	measure := func(c copier) cost {
 		sink := r.sink()
-		defer sink.drop()
-		spent := c.run(r.toSource(r.source), r.toSink(sink))
-		sink.mustHave("orders", want)
-		return spent
+		return sink.judge(want, func() cost { return c.run(r.toSource(r.source), r.toSink(sink)) })
 	}
 	ours := copier{run: func(from, to *database) cost { return r.bench.catchUp(r.pipeline(from, to, "")) }}
-	// Twice each, since whoever goes first pays for the sink's new WAL files.
-	best := fastest(2, func() cost { return measure(ours) }, func() cost { return measure(peers[0]) })
+	best := fastest(rounds, func() cost { return measure(ours) }, func() cost { return measure(peers[0]) })
 	title := r.title + "copy of " + amount(rows) + " rows"
 	compare(title, rows, peers[0].name, best[1], best[0])
 	for _, peer := range peers[1:] {
@@ -67,36 +63,54 @@ func (r race) copy(rows int, peers ...copier) {
 
 // subscribe starts Postgres's own logical replication of a table, and waits for its copy.
 func subscribe(source, sink *database, table string) {
-	source.exec("CREATE PUBLICATION peer FOR TABLE " + table)
-	sink.exec("CREATE SUBSCRIPTION peer CONNECTION '" + source.url() + "' PUBLICATION peer WITH (binary = true)")
+	source.exec("CREATE PUBLICATION " + sink.name + " FOR TABLE " + table)
+	sink.exec(fmt.Sprintf("CREATE SUBSCRIPTION %s CONNECTION '%s' PUBLICATION %[1]s WITH (binary = true)", sink.name, source.url()))
 	sink.bench.until("the subscription has copied", func() bool { return sink.ask("SELECT srsubstate FROM pg_subscription_rel") == "r" })
 }
 
 // catchUp times a backlog. change makes it, and returns a condition that only its last row meets.
 func (r race) catchUp(changes int, change func() string) {
-	ours, theirs := r.sink(), r.sink()
-	file := r.pipeline(r.toSource(r.source), r.toSink(ours), "")
-	r.bench.catchUp(file)
-	r.run(0, r.command("bash", "-o", "pipefail", "-c", `"$0" -s -t orders "$1" | "$2" -q "$3"`,
-		filepath.Join(theirs.Bin, "pg_dump"), r.source.url(), filepath.Join(theirs.Bin, "psql"), theirs.url()))
-	// A subscriber has one link, so that crosses whichever distance there is.
-	subscribe(r.toSink(r.toSource(r.source)), theirs, "orders")
-	theirs.exec("ALTER SUBSCRIPTION peer DISABLE")
-	r.until("the subscription stops", func() bool { return r.source.ask("SELECT count(*) FROM pg_replication_slots WHERE active") == "0" })
-	last := change()
-	r.source.exec("CHECKPOINT")
-	theirs.exec("CHECKPOINT")
-
-	peer := r.timed(func() {
-		theirs.exec("ALTER SUBSCRIPTION peer ENABLE")
-		r.until("the subscription has caught up", func() bool { return theirs.ask("SELECT 1 FROM orders WHERE "+last) != "" })
+	var last, want string
+	// A sink is used up by a round, so each is made beforehand.
+	ours := inAdvance(rounds, func() func() cost {
+		sink := r.sink()
+		file := r.pipeline(r.toSource(r.source), r.toSink(sink), "")
+		r.bench.catchUp(file)
+		return func() cost { return sink.judge(want, func() cost { return r.bench.catchUp(file) }) }
 	})
-	theirs.exec("ALTER SUBSCRIPTION peer DISABLE", "CHECKPOINT")
-	c := r.bench.catchUp(file)
-	want := r.source.digest("orders")
-	theirs.mustHave("orders", want)
-	ours.mustHave("orders", want)
-	compare(r.title+"catch-up on "+amount(changes)+" changes", changes, "logical replication", peer, c)
+	theirs := inAdvance(rounds, func() func() cost {
+		sink := r.sink()
+		r.run(0, r.command("bash", "-o", "pipefail", "-c", `"$0" -s -t orders "$1" | "$2" -q "$3"`,
+			filepath.Join(sink.Bin, "pg_dump"), r.source.url(), filepath.Join(sink.Bin, "psql"), sink.url()))
+		// A subscriber has one link, so that crosses whichever distance there is.
+		subscribe(r.toSink(r.toSource(r.source)), sink, "orders")
+		alter := "ALTER SUBSCRIPTION " + sink.name
+		sink.exec(alter + " DISABLE")
+		return func() cost {
+			return sink.judge(want, func() cost {
+				defer sink.exec(alter+" DISABLE", "DROP SUBSCRIPTION "+sink.name)
+				return r.timed(func() {
+					sink.exec(alter + " ENABLE")
+					r.until("the subscription has caught up", func() bool { return sink.ask("SELECT 1 FROM orders WHERE "+last) != "" })
+				})
+			})
+		}
+	})
+	r.until("the subscriptions stop", func() bool { return r.source.ask("SELECT count(*) FROM pg_replication_slots WHERE active") == "0" })
+	last = change()
+	r.source.exec("CHECKPOINT")
+	want = r.source.digest("orders")
+	best := fastest(rounds, ours, theirs)
+	compare(r.title+"catch-up on "+amount(changes)+" changes", changes, "logical replication", best[1], best[0])
+}
+
+// judge runs a contender on a Postgres sink with nothing dirty, checks its orders, and removes it.
+func (d *database) judge(digest string, run func() cost) cost {
+	d.exec("CHECKPOINT")
+	spent := run()
+	d.mustHave("orders", digest)
+	d.drop()
+	return spent
 }
 
 func hugeTransaction(b *bench) {

@@ -63,7 +63,8 @@ func (c *sinkColumn) appendValue(dst []byte, v change.Value) ([]byte, error) {
 	case kind == change.Decimal && c.holds.Kind.Numeric():
 		return c.appendDecimal(dst, v.B)
 	case kind.Temporal() && c.holds.Kind.Temporal():
-		return c.appendMoment(dst, v)
+		dst, err := c.appendMoment(append(dst, '\''), v)
+		return append(dst, '\''), err
 	case v.Tag == change.Inline:
 		return c.appendString(dst, []byte(change.Format(c.Type, v)))
 	default:
@@ -114,7 +115,6 @@ func (c *sinkColumn) appendDecimal(dst, digits []byte) ([]byte, error) {
 func (c *sinkColumn) appendMoment(dst []byte, v change.Value) ([]byte, error) {
 	var at wire.Civil
 	nanos := int64(v.Nanos)
-	dst = append(dst, '\'')
 	switch {
 	case v.Tag == change.Stored:
 		if !plainDate.Match(v.B) {
@@ -133,7 +133,7 @@ func (c *sinkColumn) appendMoment(dst []byte, v change.Value) ([]byte, error) {
 		}
 		seconds := int(v.N / 1e9)
 		at = wire.Civil{Hour: seconds / 3600, Minute: seconds / 60 % 60, Second: seconds % 60, Micros: int(v.N % 1e9 / 1e3)}
-		return append(at.AppendClock(dst, c.holds.Precision), '\''), sqlsink.FitFraction(v.N, c.holds.Precision)
+		return at.AppendClock(dst, c.holds.Precision), sqlsink.FitFraction(v.N, c.holds.Precision)
 	default:
 		if c.Type.Kind == change.Date {
 			v.N *= 24 * 60 * 60
@@ -149,25 +149,36 @@ func (c *sinkColumn) appendMoment(dst []byte, v change.Value) ([]byte, error) {
 	if c.holds.Kind == change.Date && at.Hour+at.Minute+at.Second > 0 {
 		return dst, errors.New("the sink's date column would lose the time of day")
 	}
-	return append(at.AppendText(dst, c.holds.Kind != change.Date, c.holds.Precision), '\''), sqlsink.FitFraction(nanos, c.holds.Precision)
+	return at.AppendText(dst, c.holds.Kind != change.Date, c.holds.Precision), sqlsink.FitFraction(nanos, c.holds.Precision)
+}
+
+func (c *sinkColumn) checkString(text []byte) error {
+	switch t := c.holds; {
+	case c.labels != nil && len(text) > 0 && !c.labels[string(text)]:
+		return errors.New("the value is not a label of the sink's enum")
+	case t.Kind == change.Bytes && t.Length > 0 && (len(text) > t.Length || t.Fixed && len(text) < t.Length):
+		return fmt.Errorf("the value has %d bytes, and the sink's column holds %d", len(text), t.Length)
+	case t.Kind == change.Bytes:
+		return nil
+	case !utf8.Valid(text):
+		return errors.New("the text is not valid UTF-8")
+	case c.trims && bytes.HasSuffix(text, []byte{' '}):
+		return errors.New("the text ends in a space, which the sink's column ignores")
+	default:
+		return sqlsink.FitText(text, t.Length)
+	}
 }
 
 func (c *sinkColumn) appendString(dst, text []byte) ([]byte, error) {
-	switch t := c.holds; {
-	case c.labels != nil && len(text) > 0 && !c.labels[string(text)]:
-		return dst, errors.New("the value is not a label of the sink's enum")
-	case t.Kind == change.Bytes && t.Length > 0 && (len(text) > t.Length || t.Fixed && len(text) < t.Length):
-		return dst, fmt.Errorf("the value has %d bytes, and the sink's column holds %d", len(text), t.Length)
-	case t.Kind == change.Bytes:
+	switch err := c.checkString(text); {
+	case err != nil:
+		return dst, err
+	case c.holds.Kind == change.Bytes:
 		return appendQuoted(append(dst, "_binary"...), text), nil
-	case !utf8.Valid(text):
-		return dst, errors.New("the text is not valid UTF-8")
-	case c.trims && bytes.HasSuffix(text, []byte{' '}):
-		return dst, errors.New("the text ends in a space, which the sink's column ignores")
-	case t.Kind == change.JSON && hasFragileNumber(text):
+	case c.holds.Kind == change.JSON && hasFragileNumber(text):
 		return appendExactJSON(dst, text)
 	default:
-		return appendQuoted(dst, text), sqlsink.FitText(text, t.Length)
+		return appendQuoted(dst, text), nil
 	}
 }
 

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,9 +20,12 @@ const (
 	statementSize = 64 << 10
 	// packetSpare is the room left in a packet for the commands around rows.
 	packetSpare = 8 << 10
+	// mostUnread keeps the answers that wait to be read within any socket's buffer.
+	mostUnread = 256
 )
 
-// sinkLink is the sqlsink.Link of one connection. Statements travel as text, many to a packet.
+// sinkLink is the sqlsink.Link of one connection. Statements travel as text, many to a packet, or as
+// executions of a prepared one, which are sent without waiting for their answers.
 type sinkLink struct {
 	owner *sinkOwner
 	conn  *wire.Conn
@@ -31,6 +35,11 @@ type sinkLink struct {
 
 	packet []byte
 	queue  []queued
+	// unread has the statements that were sent, and whose answers were not yet read.
+	unread []queued
+
+	prepared map[*sinkStatement]uint32
+	manual   bool // autocommit is off
 
 	statement, row []byte
 	sorter         sqlsink.Sorter
@@ -42,9 +51,12 @@ type sinkLink struct {
 type queued struct {
 	id             change.TableID
 	inserts, fence bool
+	// follows says that it shares a packet with the one before, and so does not run if that fails.
+	follows bool
 }
 
 func (l *sinkLink) enqueue(sql []byte, q queued) {
+	q.follows = len(l.queue) > 0
 	l.packet, l.queue = append(append(l.packet, sql...), ';'), append(l.queue, q)
 }
 
@@ -65,11 +77,11 @@ func (l *sinkLink) Queue(ctx context.Context, writes []connect.Write) (err error
 		return err
 	}
 	for i, t := range l.tables {
-		if err := l.write(ctx, t, &writes[i]); err != nil {
-			return err
+		if err = l.write(ctx, t, &writes[i]); err != nil {
+			break
 		}
 	}
-	return nil
+	return cmp.Or(l.await(ctx), err)
 }
 
 func (l *sinkLink) write(ctx context.Context, t *sinkTable, w *connect.Write) error {
@@ -81,10 +93,10 @@ func (l *sinkLink) write(ctx context.Context, t *sinkTable, w *connect.Write) er
 			return err
 		}
 	}
-	if err := l.add(ctx, t.upsert, l.sorter.Sort(w.Table, w.Upserts)); err != nil {
+	if err := l.addBound(ctx, t.upsert, l.sorter.Sort(w.Table, w.Upserts)); err != nil {
 		return err
 	}
-	return l.add(ctx, t.insert, l.sorter.Sort(w.Table, w.Inserts))
+	return l.addBound(ctx, t.insert, l.sorter.Sort(w.Table, w.Inserts))
 }
 
 func (l *sinkLink) remove(ctx context.Context, t *sinkTable, w *connect.Write) error {
@@ -155,23 +167,75 @@ func (l *sinkLink) room(ctx context.Context, size int) error {
 }
 
 func (l *sinkLink) Flush(ctx context.Context) error {
+	defer l.reset()
+	if err := l.await(ctx); err != nil || len(l.queue) == 0 {
+		return err
+	}
+	if err := l.talk(ctx, l.send); err != nil {
+		return err
+	}
+	return l.await(ctx)
+}
+
+// send sends the queue, and does not wait.
+func (l *sinkLink) send() error {
 	if len(l.queue) == 0 {
 		return nil
 	}
 	defer l.reset()
-	return l.talk(ctx, func() error {
-		if err := l.conn.Send(mysql.COM_QUERY, l.packet[:len(l.packet)-1]); err != nil {
+	l.unread = append(l.unread, l.queue...)
+	return l.conn.Send(mysql.COM_QUERY, l.packet[:len(l.packet)-1])
+}
+
+// execute sends the queue and an execution. It runs even if they fail, so the transaction must then be undone.
+func (l *sinkLink) execute(ctx context.Context, execution []byte, q queued) error {
+	// An error can end the transaction, and the executions behind it must not then commit by themselves.
+	if !l.manual {
+		l.Command("SET autocommit = 0")
+	}
+	if !l.manual || len(l.unread)+len(l.queue) >= mostUnread {
+		if err := l.Flush(ctx); err != nil {
 			return err
 		}
-		for _, q := range l.queue {
-			ok, err := l.conn.Packet()
-			if err != nil {
-				return l.failure(err, q)
+		l.manual = true
+	}
+	return l.talk(ctx, func() error {
+		if err := l.send(); err != nil {
+			return err
+		}
+		l.unread = append(l.unread, q)
+		return l.conn.Send(mysql.COM_STMT_EXECUTE, execution)
+	})
+}
+
+// await reads every answer that is due, and returns the gravest error among them.
+func (l *sinkLink) await(ctx context.Context) error {
+	unread := l.unread
+	if l.unread = unread[:0]; len(unread) == 0 || l.broken {
+		return nil
+	}
+	return l.talk(ctx, func() error {
+		var first, last error
+		var failed queued
+		for _, q := range unread {
+			if last != nil && q.follows {
+				continue
 			}
-			in := wire.Cursor{Rest: ok[1:]}
-			in.Packed() // rows affected
-			in.Packed() // last id
-			l.open = uint16(in.Uint(2))&mysql.SERVER_STATUS_IN_TRANS != 0
+			var ok []byte
+			switch ok, last = l.conn.Packet(); {
+			case last == nil:
+				in := wire.Cursor{Rest: ok[1:]}
+				in.Packed() // rows affected
+				in.Packed() // last id
+				l.open = uint16(in.Uint(2))&mysql.SERVER_STATUS_IN_TRANS != 0
+			case refusals[errorCode(last)] == "":
+				return l.failure(last, q) // which ends the connection
+			case first == nil:
+				first, failed = last, q
+			}
+		}
+		if first != nil {
+			return l.failure(first, failed)
 		}
 		return nil
 	})
@@ -232,7 +296,10 @@ func (l *sinkLink) Release() {
 		l.Close()
 		return
 	}
-	l.open = false
+	if l.manual {
+		l.Command("SET autocommit = 1")
+	}
+	l.open, l.manual = false, false
 	l.owner.idle.Put(l)
 }
 

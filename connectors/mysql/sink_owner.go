@@ -180,7 +180,7 @@ func (o *sinkOwner) link(ctx context.Context) (*sinkLink, error) {
 	if err != nil {
 		return nil, err
 	}
-	link := &sinkLink{owner: o, conn: c, limit: int(number(o.settings["max_allowed_packet"])) - packetSpare}
+	link := &sinkLink{owner: o, conn: c, prepared: map[*sinkStatement]uint32{}, limit: int(number(o.settings["max_allowed_packet"])) - packetSpare}
 	stop := c.Watch(ctx)
 	if err = c.Send(mysql.COM_SET_OPTION, []byte{mysql.MYSQL_OPTION_MULTI_STATEMENTS_ON, 0}); err == nil {
 		_, err = c.Packet()

@@ -20,6 +20,7 @@ type sinkStatement struct {
 	leads   []string
 	end     string
 	enums   []*sinkColumn
+	bound   *boundForm
 }
 
 func (s *sinkStatement) appendRow(dst []byte, r change.Row) (_ []byte, err error) {
@@ -68,12 +69,14 @@ func newSinkTable(table *change.Table, to *ddl.Table) (*sinkTable, error) {
 	all := sqlsink.All(table)
 	t.insert = t.statement(all, "(", ",", ")", nil)
 	t.insert.head, t.insert.between = "INSERT INTO "+t.quoted+" ("+columnList(table.Columns)+") VALUES ", ","
+	t.insert.bound = newBoundForm(t.insert)
 	upsert := *t.insert
 	if t.upsert = &upsert; len(table.Key) == 0 {
 		t.fingerprint(all)
 		return t, nil
 	}
 	t.insert.inserts, t.upsert.tail = true, " ON DUPLICATE KEY UPDATE "+t.overwrite(len(to.Unique) > 1)
+	t.upsert.bound = newBoundForm(t.upsert)
 	// Not every server uses an index for a list of rows, but all do for a chain of ORs.
 	if len(table.Key) == 1 {
 		t.remove = t.statement(table.Key, "", "", "", nil)

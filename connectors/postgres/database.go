@@ -2,12 +2,14 @@
 package postgres
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net"
 	"strconv"
@@ -17,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
 
@@ -61,6 +64,13 @@ func openDatabase(ctx context.Context, cfg connect.Config, name string) (*databa
 		return nil, err
 	}
 	d := &database{config: config.ConnConfig, reads: semaphore.NewWeighted(int64(config.MaxConns - spare))}
+	config.BeforeConnect = func(_ context.Context, c *pgx.ConnConfig) error {
+		// By itself the library takes a chunk's rows 8 KiB at a time.
+		c.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+			return pgproto3.NewFrontend(bufio.NewReaderSize(r, wireBuffer), w)
+		}
+		return nil
+	}
 	if d.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, err
 	}

@@ -10,20 +10,22 @@ import (
 )
 
 const (
-	readPause = time.Millisecond
+	readPause = 10 * time.Millisecond
 	// Pausing pays only if the socket fills, and so small a window would throttle a real link.
 	loopbackWindow = 64 << 10
 )
 
 // pacedConn is the socket of a replication connection. The server sends each change
 // by itself, and a reader that is woken for each one slows both down. So while the
-// stream is behind, a loopback socket is left to fill between reads. It lies below TLS,
+// stream is behind, a loopback socket is left to fill, and then drained in large pieces. It lies below TLS,
 // which asks for one small record at a time.
 type pacedConn struct {
 	net.Conn
 	in    *bufio.Reader
 	local bool
 	paced bool
+	// drained says that the last read found little, so that nothing waits at the server.
+	drained bool
 }
 
 func dialPaced(dial pgconn.DialFunc) pgconn.DialFunc {
@@ -42,8 +44,13 @@ func dialPaced(dial pgconn.DialFunc) pgconn.DialFunc {
 }
 
 func (c *pacedConn) Read(p []byte) (int, error) {
-	if c.local && c.paced && c.in.Buffered() == 0 {
+	if c.in.Buffered() > 0 {
+		return c.in.Read(p)
+	}
+	if c.local && c.paced && c.drained {
 		time.Sleep(readPause)
 	}
-	return c.in.Read(p)
+	n, err := c.in.Read(p)
+	c.drained = n+c.in.Buffered() < loopbackWindow/4
+	return n, err
 }

@@ -193,59 +193,61 @@ func escapesNUL(b []byte) bool {
 	}
 }
 
-// appendField appends a checked value behind its length, as both arrays and COPY have it.
-func (c *sinkColumn) appendField(dst []byte, v change.Value) []byte {
-	if v.Tag == change.Null {
-		return append(dst, 0xff, 0xff, 0xff, 0xff)
+// appendField appends a row's checked value behind its length, as both arrays and COPY have it.
+func (c *sinkColumn) appendField(dst []byte, r *change.Row) []byte {
+	be := binary.BigEndian
+	tag, b, n, nanos, _ := r.Parts(c.index)
+	if tag == change.Null {
+		return be.AppendUint32(dst, math.MaxUint32)
 	}
 	start := len(dst)
-	dst = c.appendWire(append(dst, 0, 0, 0, 0), v)
-	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
+	dst = be.AppendUint32(dst, 0)
+	switch c.wire {
+	case pgtype.BoolOID:
+		dst = append(dst, byte(n))
+	case pgtype.Int2OID:
+		dst = be.AppendUint16(dst, uint16(n))
+	case pgtype.Int4OID:
+		dst = be.AppendUint32(dst, uint32(n))
+	case pgtype.Int8OID, pgtype.Float8OID:
+		dst = be.AppendUint64(dst, uint64(n))
+	case pgtype.Float4OID:
+		dst = be.AppendUint32(dst, math.Float32bits(float32(math.Float64frombits(uint64(n)))))
+	case pgtype.NumericOID:
+		dst = appendNumeric(dst, b)
+	case pgtype.ByteaOID:
+		dst = append(dst, b...)
+	case pgtype.JSONBOID:
+		dst = append(append(dst, 1), b...)
+	case pgtype.UUIDOID:
+		for _, part := range [...][]byte{b[:8], b[9:13], b[14:18], b[19:23], b[24:]} {
+			dst, _ = hex.AppendDecode(dst, part) // a server printed it
+		}
+	case pgtype.DateOID:
+		dst = be.AppendUint32(dst, uint32(orInfinity(b, n-epochDays, math.MaxInt32)))
+	case pgtype.TimeOID:
+		dst = be.AppendUint64(dst, uint64(n/1e3))
+	case pgtype.IntervalOID:
+		dst = be.AppendUint64(be.AppendUint64(dst, uint64(n/1e3)), 0)
+	case pgtype.TimestampOID, pgtype.TimestamptzOID:
+		dst = be.AppendUint64(dst, uint64(orInfinity(b, (n-epochSeconds)*1e6+int64(nanos/1e3), math.MaxInt64)))
+	default:
+		if c.Type.Kind == change.String {
+			dst = append(dst, b...)
+		} else {
+			dst = appendText(dst, c.Type, r.At(c.index))
+		}
+	}
+	be.PutUint32(dst[start:], uint32(len(dst)-start-4))
 	return dst
 }
 
-func (c *sinkColumn) appendWire(dst []byte, v change.Value) []byte {
-	be := binary.BigEndian
-	switch c.wire {
-	case pgtype.BoolOID:
-		return append(dst, byte(v.N))
-	case pgtype.Int2OID:
-		return be.AppendUint16(dst, uint16(v.N))
-	case pgtype.Int4OID:
-		return be.AppendUint32(dst, uint32(v.N))
-	case pgtype.Int8OID, pgtype.Float8OID:
-		return be.AppendUint64(dst, uint64(v.N))
-	case pgtype.Float4OID:
-		return be.AppendUint32(dst, math.Float32bits(float32(v.Float())))
-	case pgtype.NumericOID:
-		return appendNumeric(dst, v.B)
-	case pgtype.ByteaOID:
-		return append(dst, v.B...)
-	case pgtype.JSONBOID:
-		return append(append(dst, 1), v.B...)
-	case pgtype.UUIDOID:
-		for _, part := range [...][]byte{v.B[:8], v.B[9:13], v.B[14:18], v.B[19:23], v.B[24:]} {
-			dst, _ = hex.AppendDecode(dst, part) // a server printed it
-		}
-		return dst
-	case pgtype.DateOID:
-		return be.AppendUint32(dst, uint32(orInfinity(v, v.N-epochDays, math.MaxInt32)))
-	case pgtype.TimeOID:
-		return be.AppendUint64(dst, uint64(v.N/1e3))
-	case pgtype.IntervalOID:
-		return be.AppendUint64(be.AppendUint64(dst, uint64(v.N/1e3)), 0)
-	case pgtype.TimestampOID, pgtype.TimestamptzOID:
-		return be.AppendUint64(dst, uint64(orInfinity(v, (v.N-epochSeconds)*1e6+int64(v.Nanos/1e3), math.MaxInt64)))
-	default:
-		return appendText(dst, c.Type, v)
-	}
-}
-
-func orInfinity(v change.Value, finite, most int64) int64 {
+// orInfinity takes the text of a moment, which only an infinity has.
+func orInfinity(text []byte, finite, most int64) int64 {
 	switch {
-	case v.Tag == change.Inline:
+	case len(text) == 0:
 		return finite
-	case v.B[0] == '-':
+	case text[0] == '-':
 		return -most - 1
 	default:
 		return most

@@ -144,9 +144,11 @@ func (l *sinkLink) bind(s *sinkStatement, rows []change.Row) {
 		for _, word := range [...]uint32{1, 1, c.wire, uint32(len(rows)), 1} { // dimensions, may hold NULL, type, length, first index
 			l.data = binary.BigEndian.AppendUint32(l.data, word)
 		}
-		for _, r := range rows {
-			l.data = c.appendField(l.data, r.At(c.index))
+		data := l.data
+		for i := range rows {
+			data = c.appendField(data, &rows[i])
 		}
+		l.data = data
 		l.params = append(l.params, l.data[start:])
 	}
 	l.queue = append(l.queue, queued{sinkStatement: s, params: l.params[first:]})

@@ -148,8 +148,8 @@ func (s *copyStream) Read(p []byte) (int, error) {
 
 func (s *copyStream) appendBinary(r change.Row) {
 	buffer := binary.BigEndian.AppendUint16(s.buffer, uint16(len(s.table.columns)))
-	for i, c := range s.table.columns {
-		buffer = c.appendField(buffer, r.At(i))
+	for _, c := range s.table.columns {
+		buffer = c.appendField(buffer, &r)
 	}
 	if len(s.rows) == 1 {
 		buffer = append(buffer, 0xff, 0xff)

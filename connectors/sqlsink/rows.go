@@ -77,16 +77,20 @@ func (s *Sorter) Sort(t *change.Table, rows []change.Row) []change.Row {
 	if len(t.Key) == 0 || len(rows) < 64 {
 		return rows
 	}
-	s.ranks, s.rows = s.ranks[:0], s.rows[:0]
-	for i, r := range rows {
-		v := r.At(t.Key[0])
-		for j := 0; j < 7 && v.Tag == change.Stored; j++ {
-			v.N <<= 8
-			if j < len(v.B) {
-				v.N |= int64(v.B[j])
-			}
+	key, sorted := t.Key[0], 1
+	for last := lead(&rows[0], key); sorted < len(rows); sorted++ {
+		next := lead(&rows[sorted], key)
+		if next < last {
+			break
 		}
-		s.ranks = append(s.ranks, rank{v.N, i})
+		last = next
+	}
+	if sorted == len(rows) {
+		return rows
+	}
+	s.ranks, s.rows = s.ranks[:0], s.rows[:0]
+	for i := range rows {
+		s.ranks = append(s.ranks, rank{lead(&rows[i], key), i})
 	}
 	slices.SortFunc(s.ranks, func(a, b rank) int {
 		if a.lead != b.lead {
@@ -98,4 +102,15 @@ func (s *Sorter) Sort(t *change.Table, rows []change.Row) []change.Row {
 		s.rows = append(s.rows, rows[r.row])
 	}
 	return s.rows
+}
+
+// lead returns a number, or the first bytes of a text.
+func lead(r *change.Row, column int) int64 {
+	tag, text, n, _, _ := r.Parts(column)
+	for i := 0; i < 7 && tag == change.Stored; i++ {
+		if n <<= 8; i < len(text) {
+			n |= int64(text[i])
+		}
+	}
+	return n
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -23,8 +24,10 @@ type tableCopy struct {
 	begun   bool
 	spans   []*span // the keys not yet written, in order
 	loads   int
-	ctx     context.Context //nolint:containedctx // ends the goroutines of this copy
-	stop    context.CancelFunc
+	// dense says that the last chunk had a row for nearly every integer of its range.
+	dense bool
+	ctx   context.Context //nolint:containedctx // ends the goroutines of this copy
+	stop  context.CancelFunc
 
 	// held is since when its chunks have waited for the log.
 	held     time.Time
@@ -168,7 +171,8 @@ func (r *run) advanceCopy(t *table) error {
 
 // readSpans starts a read on the front of each range that is left.
 func (r *run) readSpans(t *table, c *tableCopy) {
-	for _, s := range c.spans {
+	for i := 0; i < len(c.spans); i++ { // a guess adds one
+		s := c.spans[i]
 		if s.state != toRead {
 			continue
 		}
@@ -180,6 +184,12 @@ func (r *run) readSpans(t *table, c *tableCopy) {
 		rd := &read{table: t, rows: rows, span: s, copy: c}
 		q, n, first := connect.Query{Table: t.def, Range: s.Range}, r.rowsPerRead(t), !c.begun
 		c.begun = true
+		if bound, ok := c.guess(t.def, s.Range, n); ok && r.cfg.Sample == 0 {
+			q.Range.UpTo = bound
+			r.split(rd, bound)
+			r.startRead(rd, meter, func(context.Context) (connect.Query, error) { return q, nil })
+			continue
+		}
 		r.startRead(rd, meter, func(ctx context.Context) (connect.Query, error) {
 			bound, err := r.source.Split(ctx, q, n)
 			if err != nil || bound.Len() == 0 {
@@ -193,6 +203,30 @@ func (r *run) readSpans(t *table, c *tableCopy) {
 			return q, nil
 		})
 	}
+}
+
+// guess saves asking the server where a chunk ends: n integers are no more than n rows.
+func (c *tableCopy) guess(def *change.Table, keys connect.Range, n int) (change.Row, bool) {
+	after, ok := integerKey(def, keys.After)
+	if !ok || !c.dense || keys.UpTo.Len() > 0 || after > mostOf[def.Columns[def.Key[0]].Type.Kind]-int64(n) {
+		return change.Row{}, false
+	}
+	return change.NewRow(change.IntValue(after + int64(n))), true
+}
+
+var mostOf = map[change.Kind]int64{change.Int: math.MaxInt32, change.BigInt: math.MaxInt64, change.UBigInt: math.MaxInt64}
+
+func integerKey(def *change.Table, key change.Row) (int64, bool) {
+	if key.Len() != 1 || key.Tag(0) != change.Inline || mostOf[def.Columns[def.Key[0]].Type.Kind] == 0 {
+		return 0, false
+	}
+	return key.At(0).N, key.At(0).N >= 0
+}
+
+func isDense(def *change.Table, keys connect.Range, rows int) bool {
+	after, opens := integerKey(def, keys.After)
+	upTo, ends := integerKey(def, keys.UpTo)
+	return opens && ends && upTo-after <= int64(rows+rows/3)
 }
 
 // split leaves the keys past bound for another read.

@@ -9,9 +9,15 @@ import (
 // keyIndex numbers distinct keys from zero. Unlike a map it does not allocate
 // per key, and emptying it costs what it held, not what it once grew to.
 type keyIndex struct {
-	slots   []int32 // a key's number plus one
+	slots   []slot
 	entries []indexEntry
 	keys    []byte
+}
+
+// slot has part of its key's hash, so that a probe seldom leaves the table.
+type slot struct {
+	check uint32
+	n     int32 // the key's number plus one
 }
 
 type indexEntry struct {
@@ -27,7 +33,7 @@ func (x *keyIndex) find(key []byte) int {
 	if len(x.entries) == 0 {
 		return -1
 	}
-	return int(x.slots[x.probe(key, xxhash.Sum64(key))]) - 1
+	return int(x.slots[x.probe(key, xxhash.Sum64(key))].n) - 1
 }
 
 // key returns the key of that number.
@@ -39,41 +45,38 @@ func (x *keyIndex) add(key []byte) (n int, hash uint64, added bool) {
 		x.grow()
 	}
 	hash = xxhash.Sum64(key)
-	slot := x.probe(key, hash)
-	if x.slots[slot] != 0 {
-		return int(x.slots[slot]) - 1, hash, false
+	at := x.probe(key, hash)
+	if x.slots[at].n != 0 {
+		return int(x.slots[at].n) - 1, hash, false
 	}
-	x.entries = append(x.entries, indexEntry{hash, len(x.keys), len(x.keys) + len(key), slot})
+	x.entries = append(x.entries, indexEntry{hash, len(x.keys), len(x.keys) + len(key), at})
 	x.keys = append(x.keys, key...)
-	x.slots[slot] = int32(len(x.entries))
+	x.slots[at] = slot{uint32(hash >> 32), int32(len(x.entries))}
 	return len(x.entries) - 1, hash, true
 }
 
 // probe returns the slot that holds key, or the empty one where it belongs.
 func (x *keyIndex) probe(key []byte, hash uint64) int {
 	mask := len(x.slots) - 1
-	for slot := int(hash) & mask; ; slot = (slot + 1) & mask {
-		if x.slots[slot] == 0 {
-			return slot
-		}
-		if e := &x.entries[x.slots[slot]-1]; e.hash == hash && bytes.Equal(x.keys[e.start:e.end], key) {
-			return slot
+	for at := int(hash) & mask; ; at = (at + 1) & mask {
+		if s := x.slots[at]; s.n == 0 || s.check == uint32(hash>>32) && bytes.Equal(x.key(int(s.n)-1), key) {
+			return at
 		}
 	}
 }
 
 func (x *keyIndex) grow() {
-	x.slots = make([]int32, max(64, 2*len(x.slots)))
+	x.slots = make([]slot, max(64, 2*len(x.slots)))
 	for i := range x.entries {
 		e := &x.entries[i]
 		e.slot = x.probe(x.keys[e.start:e.end], e.hash)
-		x.slots[e.slot] = int32(i + 1)
+		x.slots[e.slot] = slot{uint32(e.hash >> 32), int32(i + 1)}
 	}
 }
 
 func (x *keyIndex) reset() {
 	for _, e := range x.entries {
-		x.slots[e.slot] = 0
+		x.slots[e.slot] = slot{}
 	}
 	x.entries, x.keys = x.entries[:0], x.keys[:0]
 }

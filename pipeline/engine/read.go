@@ -166,6 +166,9 @@ func (r *run) readEnded(rd *read, def *change.Table, err error) error {
 		t.chunkRows = max(1, min(n*chunkBytes/size, 16*max(n, t.chunkRows)))
 	}
 	if err == nil && !rd.canceled {
+		if rd.span != nil {
+			rd.copy.dense = isDense(def, rd.span.Range, rd.rows.Len())
+		}
 		t.misses, r.ready = 0, append(r.ready, rd)
 		return nil
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -87,10 +88,10 @@ func (r *run) awaitsLog(rd *read) bool {
 func (r *run) releaseChunk(rd *read, beside bool) error {
 	t, c := rd.table, rd.copy
 	r.sampleCopy(t, rd.rows)
-	var writes []connect.Write
-	kept := r.takeKept()
-	for _, f := range t.flows {
-		w := connect.Write{Table: f.Table}
+	out := r.takeChunk(len(t.flows))
+	for i, f := range t.flows {
+		w, logged := &out.writes[i], f.logged
+		w.Table = f.Table
 		// Nothing else needs the source rows of a table with one flow, so a plain projection is done in place.
 		picks := f.Picks()
 		inPlace := !f.Identity && picks != nil && len(picks) <= rd.rows.Width && len(t.flows) == 1
@@ -107,18 +108,18 @@ func (r *run) releaseChunk(rd *read, beside bool) error {
 				return
 			}
 			if !f.Identity && !inPlace {
-				row = kept.AppendRow(row)
+				row = out.rows.AppendRow(row)
 			}
 			list := pick(isNew, &w.Inserts, &w.Upserts)
-			if *list == nil {
-				*list = make([]change.Row, 0, rd.rows.Len())
+			if len(*list) == 0 {
+				*list = slices.Grow(*list, rd.rows.Len())
 			}
 			*list = append(*list, row)
 		})
 		if err != nil {
 			return err
 		}
-		writes = append(writes, w)
+		f.logged = logged // no other chunk has these keys
 	}
 	if rd.span != nil {
 		r.expect(t, rd.head)
@@ -130,26 +131,31 @@ func (r *run) releaseChunk(rd *read, beside bool) error {
 		c.loads--
 		r.chunkWritten(rd)
 		r.freeBuffer(rd.rows)
-		kept.Reset()
-		r.kept = append(r.kept, kept)
+		out.rows.Reset()
+		out.writes = emptiedWrites(out.writes)
+		r.chunks = append(r.chunks, out)
 	}
 	if beside {
-		r.load(t.flows, writes, done)
+		r.load(t.flows, out.writes, done)
 	} else {
 		done()
 	}
 	return nil
 }
 
-// takeKept returns a buffer for a chunk's transformed rows.
-func (r *run) takeKept() *change.Buffer {
-	n := len(r.kept)
-	if n == 0 {
-		return new(change.Buffer)
+// chunk is a read as the sink gets it: a write for each flow, and the rows that a transform made.
+type chunk struct {
+	writes []connect.Write
+	rows   change.Buffer
+}
+
+func (r *run) takeChunk(flows int) *chunk {
+	c := new(chunk)
+	if n := len(r.chunks); n > 0 {
+		c, r.chunks = r.chunks[n-1], r.chunks[:n-1]
 	}
-	kept := r.kept[n-1]
-	r.kept = r.kept[:n-1]
-	return kept
+	c.writes = slices.Grow(c.writes, flows)[:flows]
+	return c
 }
 
 // unwritten reports whether the sink surely lacks a copied row.

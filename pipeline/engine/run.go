@@ -76,7 +76,7 @@ type run struct {
 	readers []*stats.Meter // idle ones
 	loaders []*stats.Meter
 	ready   []*read
-	kept    []*change.Buffer // free ones
+	chunks  []*chunk // free ones
 	heads   []head
 	written *bloom
 	limiter *rate.Limiter

@@ -37,7 +37,7 @@ func (c *tableCopy) hold(e *change.Event, before, after change.Row) error {
 
 func (t *table) dropSpool() {
 	if t.copy != nil && t.copy.snapshot != nil {
-		t.copy.snapshot.spool.close()
+		t.copy.snapshot.spool.Close()
 		t.copy.snapshot = nil
 	}
 }
@@ -89,7 +89,7 @@ func (r *run) judge(t *table, s *snapshot) error {
 // replay writes the held changes that the snapshot lacks.
 func (r *run) replay(t *table, s *snapshot) error {
 	t.copy.snapshot = nil
-	defer s.spool.close()
+	defer s.spool.Close()
 	return s.spool.each(t.def, func(e *change.Event, before, after change.Row) error {
 		if holds, _ := s.view.Holds(e.Tx); holds {
 			return nil

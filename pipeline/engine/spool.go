@@ -1,63 +1,41 @@
 package engine
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"cdc/pipeline/change"
 	"cdc/pipeline/checkpoint"
+	"cdc/pipeline/connect"
 )
 
 // spoolMemory is the bytes a spool holds before it uses a file.
 const spoolMemory = 1 << 20
 
 // spool holds row events of one table, in order, in bounded memory.
-type spool struct {
-	file    *os.File // already unlinked, so nothing outlives the process
-	written int64
-	tail    []byte
-}
+type spool struct{ connect.Spool }
 
 // Each event is a header and then the values of its rows.
 const spoolHeader = 4 + 1 + 1 + 8 + 8
 
 func (s *spool) add(e *change.Event, before, after change.Row) error {
-	start := len(s.tail)
-	s.tail = append(s.tail, 0, 0, 0, 0, byte(e.Op), pick[byte](e.HasBefore, 1, 0))
-	s.tail = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(s.tail, e.Tx), uint64(e.Time))
-	s.tail = checkpoint.AppendKey(checkpoint.AppendKey(s.tail, before), after)
-	binary.LittleEndian.PutUint32(s.tail[start:], uint32(len(s.tail)-start-spoolHeader))
-	if len(s.tail) < spoolMemory {
-		return nil
-	}
-	if err := s.spill(); err != nil {
+	start := len(s.Tail)
+	s.Tail = append(s.Tail, 0, 0, 0, 0, byte(e.Op), pick[byte](e.HasBefore, 1, 0))
+	s.Tail = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(s.Tail, e.Tx), uint64(e.Time))
+	s.Tail = checkpoint.AppendKey(checkpoint.AppendKey(s.Tail, before), after)
+	binary.LittleEndian.PutUint32(s.Tail[start:], uint32(len(s.Tail)-start-spoolHeader))
+	if err := s.Spill(spoolMemory); err != nil {
 		return fmt.Errorf("holding changes to %s in a temporary file (TMPDIR says where): %w", e.Table.ID, err)
 	}
 	return nil
 }
 
-func (s *spool) spill() (err error) {
-	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "cdc-spool-"); err != nil {
-			return err
-		}
-		if err := os.Remove(s.file.Name()); err != nil {
-			return err
-		}
-	}
-	n, err := s.file.Write(s.tail)
-	s.written, s.tail = s.written+int64(n), s.tail[:0]
-	return err
-}
-
 // each calls f with every event. Its rows last until f returns.
 func (s *spool) each(def *change.Table, f func(e *change.Event, before, after change.Row) error) error {
-	in := bufio.NewReader(io.MultiReader(io.NewSectionReader(s.file, 0, s.written), bytes.NewReader(s.tail)))
+	in := s.Reader()
 	var header [spoolHeader]byte
 	var body bytes.Buffer
 	var b change.Batch
@@ -85,11 +63,5 @@ func (s *spool) each(def *change.Table, f func(e *change.Event, before, after ch
 		if err := f(&b.Events[0], before, after); err != nil {
 			return err
 		}
-	}
-}
-
-func (s *spool) close() {
-	if s.file != nil {
-		_ = s.file.Close() // it was only ever read back by us
 	}
 }

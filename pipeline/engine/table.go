@@ -153,7 +153,7 @@ func (r *run) advanceTables() error {
 		return !t.listed
 	})
 	if !copying {
-		r.written = nil
+		r.written, r.chunks = nil, nil
 	}
 	return nil
 }

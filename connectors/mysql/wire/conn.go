@@ -39,6 +39,7 @@ type Conn struct {
 	socket net.Conn
 	in     *bufio.Reader
 	large  []byte
+	out    []byte
 	used   time.Time
 }
 
@@ -123,8 +124,21 @@ func (c *Conn) Exec(statements ...string) error {
 
 // Send writes a command. Its answer is read with Packet.
 func (c *Conn) Send(command byte, body []byte) error {
+	packet := append(append(c.out[:0], 0, 0, 0, 0, command), body...)
+	if cap(packet) <= 32*bufferSize {
+		c.out = packet
+	}
 	c.client.ResetSequence()
-	return c.client.WritePacket(append([]byte{0, 0, 0, 0, command}, body...))
+	return c.client.WritePacket(packet)
+}
+
+// Prepare returns the id of a new prepared statement.
+func (c *Conn) Prepare(query string) (uint32, error) {
+	statement, err := c.client.Prepare(query)
+	if err != nil {
+		return 0, err
+	}
+	return statement.ID, nil
 }
 
 // Packet returns the next packet, which lasts until the next call. An error packet becomes an error.
