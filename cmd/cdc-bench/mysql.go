@@ -45,8 +45,11 @@ func raceReplicas(b *bench, title string, rows, changes int, change func(*databa
 			server := b.open(b.mysql(servers), "")
 			sink := b.open(server.Server, source.name)
 			catchUp := begin(server, sink)
+			sink.writeOut()
 			return func() cost {
 				defer server.Stop()
+				defer server.db.Close()
+				defer sink.db.Close()
 				defer sink.mustHave("orders", want)
 				return catchUp()
 			}
@@ -76,6 +79,7 @@ func raceReplicas(b *bench, title string, rows, changes int, change func(*databa
 	}
 	last = change(source)
 	want = source.digest("orders")
+	source.writeOut()
 
 	title = "MySQL to MySQL, " + title + "catch-up on " + amount(changes) + " changes"
 	best := fastest(rounds, contenders...)
@@ -88,3 +92,6 @@ func raceReplicas(b *bench, title string, rows, changes int, change func(*databa
 	report(title, "cdc", changes, ours, fmt.Sprintf("**%.2fx** the default, **%.2fx** the best",
 		replicas[0].wall.Seconds()/ours.wall.Seconds(), tuned.Seconds()/ours.wall.Seconds()))
 }
+
+// writeOut flushes the dirty pages of orders, which the server would otherwise write during someone else's turn.
+func (d *database) writeOut() { d.exec("FLUSH TABLES orders FOR EXPORT; UNLOCK TABLES") }

@@ -54,8 +54,8 @@ var Sink = flavor.Kind(connect.SinkKind{
 })
 
 var names = streamload.Names{
-	Pattern: regexp.MustCompile(`^\pL[-\pL0-9_]{0,63}$`),
-	Rule:    "is a letter and then up to 63 letters, digits, hyphens and underscores",
+	Pattern: regexp.MustCompile(`^\pL[-\pL0-9_]*$`), Longest: 64,
+	Rule: "is a letter and then up to 63 letters, digits, hyphens and underscores",
 }
 
 var flavor = &streamload.Flavor{
@@ -64,8 +64,8 @@ var flavor = &streamload.Flavor{
 	Session:   map[string]string{"enable_unicode_name_support": "true", "enable_insert_strict": "true"},
 	Databases: names, Tables: names,
 	Columns: streamload.Names{
-		Pattern: regexp.MustCompile(`^[\pL0-9_@][-\pL0-9_.+/?@#$%^&*" ,:]{0,255}$`),
-		Rule:    `has up to 256 letters, digits, spaces and _@-.+/?#$%^&*",: and starts with a letter, a digit, _ or @`,
+		Pattern: regexp.MustCompile(`^[\pL0-9_@][-\pL0-9_.+/?@#$%^&*" ,:]*$`), Longest: 256,
+		Rule: `has up to 256 letters, digits, spaces and _@-.+/?#$%^&*",: and starts with a letter, a digit, _ or @`,
 	},
 	Model: "UNIQUE", Mark: "UNI", Buckets: " BUCKETS AUTO",
 	Properties: map[string]string{mergeOnWrite: "true", "light_schema_change": "true"},

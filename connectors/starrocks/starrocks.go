@@ -44,8 +44,8 @@ var Sink = flavor.Kind(connect.SinkKind{
 const unusable = "`" + `=<>!*\\\pC`
 
 var names = streamload.Names{
-	Pattern: regexp.MustCompile(`^[^` + unusable + ` ](?:[^` + unusable + `]{0,254}[^` + unusable + ` ])?$`),
-	Rule:    "has up to 256 characters, none of `=<>!*\\, no control character and no space at either end",
+	Pattern: regexp.MustCompile(`^[^` + unusable + ` ](?:[^` + unusable + `]*[^` + unusable + ` ])?$`), Longest: 256,
+	Rule: "has up to 256 characters, none of `=<>!*\\, no control character and no space at either end",
 }
 
 var flavor = &streamload.Flavor{
@@ -54,8 +54,8 @@ var flavor = &streamload.Flavor{
 	Version: "SELECT current_version()", Oldest: [3]int{3, 3, 5},
 	Session: map[string]string{"enable_insert_strict": "true"},
 	Databases: streamload.Names{
-		Pattern: regexp.MustCompile(`^(?:[a-zA-Z]|_[a-zA-Z0-9])[-\w~!@#$%^&<>=+]{0,254}$`),
-		Rule:    "starts with an ASCII letter and goes on with letters, digits and _-~!@#$%^&<>=+",
+		Pattern: regexp.MustCompile(`^(?:[a-zA-Z]|_[a-zA-Z0-9])[-\w~!@#$%^&<>=+]*$`), Longest: 255,
+		Rule: "starts with an ASCII letter and goes on with letters, digits and _-~!@#$%^&<>=+",
 	},
 	Tables: names, Columns: names,
 	Model: "PRIMARY", Mark: "PRI",

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"cdc/connectors/sqlsink"
 	"cdc/pipeline/change"
@@ -65,7 +66,13 @@ type Flavor struct {
 // Names is a rule for names.
 type Names struct {
 	Pattern *regexp.Regexp
+	// Longest is in characters. As a count in Pattern it would take every command milliseconds to compile.
+	Longest int
 	Rule    string
+}
+
+func (n Names) allow(name string) bool {
+	return utf8.RuneCountInString(name) <= n.Longest && n.Pattern.MatchString(name)
 }
 
 // Settings are a sink's options, under common names.
@@ -99,9 +106,9 @@ func (f *Flavor) name(id change.TableID) (string, error) {
 		return "", fmt.Errorf("%s needs a database for each table", f.Title)
 	case id.Schema == ledgerTable.Schema:
 		return "", fmt.Errorf("the database %s is for checkpoints", id.Schema)
-	case !f.Databases.Pattern.MatchString(id.Schema):
+	case !f.Databases.allow(id.Schema):
 		return "", fmt.Errorf("the name of a database in %s %s", f.Title, f.Databases.Rule)
-	case !f.Tables.Pattern.MatchString(id.Name):
+	case !f.Tables.allow(id.Name):
 		return "", fmt.Errorf("the name of a table in %s %s", f.Title, f.Tables.Rule)
 	}
 	return qualified(id), nil

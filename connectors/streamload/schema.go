@@ -73,7 +73,7 @@ func (t *table) nearest() *change.Table {
 func (f *Flavor) declare(t *change.Table, i int) (string, error) {
 	c, key := t.Columns[i], slices.Contains(t.Key, i)
 	switch lower := strings.ToLower(c.Name); {
-	case !f.Columns.Pattern.MatchString(c.Name):
+	case !f.Columns.allow(c.Name):
 		return "", fmt.Errorf("the name of a column %s", f.Columns.Rule)
 	case lower == rowID || lower == "__op" || lower == "__row" || strings.HasPrefix(lower, "__doris_") || strings.HasPrefix(lower, "__starrocks_"):
 		return "", errors.New("the name is reserved")
