@@ -30,6 +30,8 @@ type relation struct {
 	Readable, Owned, Hidden bool
 
 	types typeSet
+	// Loose says that some column's collation takes different texts for one.
+	Loose bool
 }
 
 // identity is how the log names a table's rows.
@@ -94,6 +96,7 @@ SELECT json_build_object('oid', c.oid::int8, 'schema', n.nspname, 'name', c.reln
   'comment', (SELECT description FROM pg_description WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0),
   'readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
   'owned', pg_has_role(c.relowner, 'USAGE'), 'hidden', row_security_active(c.oid),
+  'loose', EXISTS (SELECT FROM pg_attribute JOIN pg_collation k ON k.oid = attcollation WHERE attrelid = c.oid AND NOT collisdeterministic),
   'primary', (` + keyColumns + ` AND i.indisprimary), ` + identityOf + `,
   'columns', (SELECT json_agg(json_build_object('id', attnum, 'name', attname, 'version', a.xmin::text, 'notNull', attnotnull,
       'type', json_build_object('oid', atttypid::int8, 'mod', atttypmod), 'generated', attgenerated::text,

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"cdc/connectors/sqlsink"
+	"cdc/pipeline/change"
 	"cdc/pipeline/connect"
 )
 
@@ -92,6 +95,15 @@ func (o *sinkOwner) endWriters(ctx context.Context) {
 }
 
 func (o *sinkOwner) Epoch() int64 { return o.epoch }
+
+// ExactKeys implements connect.Exact.
+func (o *sinkOwner) ExactKeys(table *change.Table) bool {
+	t := o.tables.Made(table)
+	return t != nil && !t.to.Loose && !slices.ContainsFunc(table.Key, func(i int) bool {
+		c := t.columns[i]
+		return !c.inline() && c.wire != pgtype.UUIDOID && c.base.OID != pgtype.TextOID && c.base.OID != pgtype.VarcharOID
+	})
+}
 
 func (o *sinkOwner) Begin(ctx context.Context) (connect.Tx, error) {
 	link, err := o.link(ctx)

@@ -1,12 +1,15 @@
 package postgres
 
 import (
+	"log/slog"
 	"strconv"
 	"testing"
 
 	"cdc/connectors/conformance/sinktest"
 	"cdc/connectors/sandbox"
 	"cdc/connectors/sandbox/sandboxtest"
+	"cdc/pipeline/change"
+	"cdc/pipeline/connect"
 )
 
 // sinkPlace makes a database owned by a plain user whose defaults are all unhelpful.
@@ -35,4 +38,38 @@ func TestSinkContract(t *testing.T) {
 			}
 		}}
 	})
+}
+
+func TestExactKeys(t *testing.T) {
+	user, name, options := sinkPlace(t)
+	sandboxtest.Exec(t, user, name, "CREATE COLLATION folded (provider = icu, locale = '@colStrength=secondary', deterministic = false)")
+	values, err := Sink.Options.Values(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := Sink.Open(t.Context(), connect.Config{Pipeline: "exact", Options: values, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	owner, err := s.Own(t.Context(), "exact")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer owner.Close()
+	for declared, want := range map[string]bool{"text": true, "varchar(9)": true, "char(9)": false, "text COLLATE folded": false} {
+		table := &change.Table{
+			ID: change.TableID{Schema: "public", Name: declared}, Key: []int{0},
+			Columns: []change.Column{{Name: "id", Type: change.Type{Kind: change.String}}},
+		}
+		sandboxtest.Exec(t, user, name, "CREATE TABLE "+quoteTable(table.ID)+" (id "+declared+" PRIMARY KEY)")
+		tx, err := owner.Begin(t.Context())
+		if err == nil {
+			err = tx.Write(t.Context(), []connect.Write{{Table: table}})
+			tx.Rollback()
+		}
+		if got := owner.(connect.Exact).ExactKeys(table); err != nil || got != want {
+			t.Errorf("a key of %s: exact is %v, want %v (%v)", declared, got, want, err)
+		}
+	}
 }

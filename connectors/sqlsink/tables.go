@@ -52,6 +52,13 @@ func (c *Tables[D, T]) Learn(ctx context.Context, ids []change.TableID) error {
 	return err
 }
 
+// Made returns the statements for a table that has been written, or nil.
+func (c *Tables[D, T]) Made(t *change.Table) *T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.made[t]
+}
+
 // Resolve appends the statements for the table of each write.
 func (c *Tables[D, T]) Resolve(ctx context.Context, dst []*T, writes []connect.Write) ([]*T, error) {
 	var unknown []change.TableID

@@ -74,6 +74,11 @@ type Owner interface {
 	Close()
 }
 
+// Exact is an Owner that may know a table to hold keys apart that differ in any byte, whatever their type.
+type Exact interface {
+	ExactKeys(t *change.Table) bool
+}
+
 // Tx is a sink transaction, used by one goroutine at a time. It may be far larger than memory.
 //
 // A sink without transactions may show rows that have a key as they are written, keep them after a

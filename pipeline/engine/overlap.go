@@ -35,7 +35,7 @@ func (r *run) mayOverlap() bool {
 
 // startAhead begins u on a loader's connection.
 func (r *run) startAhead(u, before *unit) {
-	u.markEarly(before)
+	u.markEarly(before, r.looseKeys)
 	ahead := &headStart{meter: r.takeLoader(), tx: make(chan connect.Tx)}
 	u.ahead = ahead
 	r.spawn(func() error {
@@ -71,13 +71,13 @@ func (u *unit) takeOver() (connect.Tx, []connect.Write, *stats.HotKey) {
 }
 
 // markEarly marks the entries whose order against the unit before does not matter.
-func (u *unit) markEarly(before *unit) {
+func (u *unit) markEarly(before *unit, loose func(*change.Table) bool) {
 	waits := make([]bool, len(u.writes))
 	for i := range u.entries {
 		e := &u.entries[i]
 		e.early = e.kind != twins && before.index.find(u.index.key(i)) < 0
 		// A sink may take two spellings for one key, so no row may overtake the delete of a text key.
-		if !e.early && e.kind == remove && hasTextKey(u.writes[e.write].Table) {
+		if !e.early && e.kind == remove && !waits[e.write] && loose(u.writes[e.write].Table) {
 			waits[e.write] = true
 		}
 	}
@@ -87,7 +87,10 @@ func (u *unit) markEarly(before *unit) {
 	}
 }
 
-func hasTextKey(t *change.Table) bool {
+func (r *run) looseKeys(t *change.Table) bool {
+	if owner, ok := r.owner.(connect.Exact); ok && owner.ExactKeys(t) {
+		return false
+	}
 	return slices.ContainsFunc(t.Key, func(k int) bool {
 		kind := t.Columns[k].Type.Kind
 		return kind == change.String || kind == change.JSON
