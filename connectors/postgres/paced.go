@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	readPause = 10 * time.Millisecond
+	readPause = 20 * time.Millisecond
 	// Pausing pays only if the socket fills, and so small a window would throttle a real link.
 	loopbackWindow = 64 << 10
 )
@@ -51,6 +51,6 @@ func (c *pacedConn) Read(p []byte) (int, error) {
 		time.Sleep(readPause)
 	}
 	n, err := c.in.Read(p)
-	c.drained = n+c.in.Buffered() < loopbackWindow/4
+	c.drained = n+c.in.Buffered() < loopbackWindow/2
 	return n, err
 }
