@@ -208,7 +208,8 @@ var refusals = map[uint16]string{
 	3157:                                     "the JSON is nested too deeply",
 	3643:                                     "the geometry's SRID is not that of the sink's column",
 	3819:                                     "the row breaks a check constraint of the sink's table",
-	4025:                                     "the row breaks a check constraint of the sink's table", // MariaDB
+	3988:                                     "the text has a character that the sink column's character set lacks", // of a bound value
+	4025:                                     "the row breaks a check constraint of the sink's table",               // MariaDB
 }
 
 // mismatches are the errors of a table that is not, or cannot be made, as it is needed.

@@ -3,7 +3,6 @@ package mysql
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -30,8 +29,10 @@ type sinkLink struct {
 	owner *sinkOwner
 	conn  *wire.Conn
 	limit int // bytes of statements in one packet
-	// open says that a transaction may be; broken that the connection is of no further use.
-	open, broken bool
+	// open says that a transaction may be.
+	open bool
+	// broken is the error that ended the connection's use. Answers may be left unread, and would pass for later ones.
+	broken error
 
 	packet []byte
 	queue  []queued
@@ -211,7 +212,7 @@ func (l *sinkLink) execute(ctx context.Context, execution []byte, q queued) erro
 // await reads every answer that is due, and returns the gravest error among them.
 func (l *sinkLink) await(ctx context.Context) error {
 	unread := l.unread
-	if l.unread = unread[:0]; len(unread) == 0 || l.broken {
+	if l.unread = unread[:0]; len(unread) == 0 {
 		return nil
 	}
 	return l.talk(ctx, func() error {
@@ -243,14 +244,17 @@ func (l *sinkLink) await(ctx context.Context) error {
 
 // talk uses the connection, which outlives only errors that are about rows.
 func (l *sinkLink) talk(ctx context.Context, exchange func() error) error {
+	if l.broken != nil {
+		return l.broken
+	}
 	stop := l.conn.Watch(ctx)
 	err := exchange()
 	if !stop() {
-		l.broken = true
-		return context.Cause(ctx)
+		err = context.Cause(ctx)
+	} else if sqlsink.AboutRows(err) {
+		return err
 	}
-	_, rejected := errors.AsType[*connect.Rejected](err)
-	l.broken = err != nil && !rejected && !errors.Is(err, connect.ErrDuplicate)
+	l.broken = err
 	return err
 }
 
@@ -292,12 +296,11 @@ func (l *sinkLink) Release() {
 	if cap(l.packet) > 8<<20 { // one giant row must not pin its memory
 		l.packet, l.statement, l.row = nil, nil, nil
 	}
-	if l.broken || l.open && execWithin(l.conn, sqlsink.Grace, "ROLLBACK") != nil {
+	fails := func(statement string) bool { return execWithin(l.conn, sqlsink.Grace, statement) != nil }
+	// Alter counts on autocommit, and turning that on commits what is open.
+	if l.broken != nil || l.open && fails("ROLLBACK") || l.manual && fails("SET autocommit = 1") {
 		l.Close()
 		return
-	}
-	if l.manual {
-		l.Command("SET autocommit = 1")
 	}
 	l.open, l.manual = false, false
 	l.owner.idle.Put(l)

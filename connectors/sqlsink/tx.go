@@ -90,7 +90,7 @@ func (tx *Tx) Try(ctx context.Context, w connect.Write) error {
 	if flushErr := tx.link.Flush(ctx); flushErr != nil {
 		err = flushErr
 	}
-	if aboutRows(err) {
+	if AboutRows(err) {
 		tx.link.Command("ROLLBACK TO SAVEPOINT attempt")
 		if undoErr := tx.link.Flush(ctx); undoErr != nil {
 			// The savepoint was never reached, so the error is not about w and must not pass for it.
@@ -103,13 +103,14 @@ func (tx *Tx) Try(ctx context.Context, w connect.Write) error {
 	return err
 }
 
-func aboutRows(err error) bool {
+// AboutRows reports whether an error is a refusal of rows, which the connection outlives.
+func AboutRows(err error) bool {
 	_, rejected := errors.AsType[*connect.Rejected](err)
 	return rejected || errors.Is(err, connect.ErrDuplicate)
 }
 
 func (tx *Tx) fail(ctx context.Context, err error) error {
-	if _, problem := errors.AsType[*connect.Problem](err); err != nil && !problem && !aboutRows(err) {
+	if _, problem := errors.AsType[*connect.Problem](err); err != nil && !problem && !AboutRows(err) {
 		err = tx.link.Explain(ctx, err)
 	}
 	tx.failed = err
