@@ -213,3 +213,26 @@ func TestABacklogIntoAHistorySinkSharesTransactions(t *testing.T) {
 		t.Error("a light load waits for its commit")
 	}
 }
+
+func TestCarefulWritingLapses(t *testing.T) {
+	usual := carefulFor
+	t.Cleanup(func() { carefulFor = usual })
+	carefulFor = time.Millisecond
+	r := newRig(t, items(10)...)
+	r.settings = "  dead-letter.table: public.rejects\n"
+	r.start()
+	r.equal()
+	_, err := r.sink.ExecContext(t.Context(), "ALTER TABLE items ADD CHECK (a <> 'bad')")
+	r.check(err)
+	for round := 1; round <= 2; round++ {
+		epoch := r.engine.Snapshot().Epoch
+		r.exec(fmt.Sprintf("INSERT INTO items SELECT i, CASE i %% 100 WHEN 57 THEN 'bad' END, 'b' FROM generate_series(%[1]d01, %[1]d99) i", round))
+		r.catchUp()
+		r.until("writes are in bulk again", func() bool { return !r.engine.careful.Load() })
+		r.expect("SELECT count(*) FROM items", fmt.Sprint(10+98*round))
+		r.expect("SELECT count(*) FROM rejects", fmt.Sprint(round))
+		if s := r.engine.Snapshot(); s.Epoch != epoch+1 {
+			t.Fatalf("one row cost %d attempts", s.Epoch-epoch)
+		}
+	}
+}

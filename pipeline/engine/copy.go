@@ -208,16 +208,18 @@ func (r *run) readSpans(t *table, c *tableCopy) {
 // guess saves asking the server where a chunk ends: n integers are no more than n rows.
 func (c *tableCopy) guess(def *change.Table, keys connect.Range, n int) (change.Row, bool) {
 	after, ok := integerKey(def, keys.After)
-	if !ok || !c.dense || keys.UpTo.Len() > 0 || after > mostOf[def.Columns[def.Key[0]].Type.Kind]-int64(n) {
+	passes := func(most int64) bool { return after <= most && after > most-int64(n) }
+	if !ok || !c.dense || keys.UpTo.Len() > 0 || slices.ContainsFunc(typeLimits, passes) {
 		return change.Row{}, false
 	}
 	return change.NewRow(change.IntValue(after + int64(n))), true
 }
 
-var mostOf = map[change.Kind]int64{change.Int: math.MaxInt32, change.BigInt: math.MaxInt64, change.UBigInt: math.MaxInt64}
+// typeLimits are where a key's type may end. A server can refuse a bound that the type cannot hold.
+var typeLimits = []int64{math.MaxInt32, math.MaxUint32, math.MaxInt64}
 
 func integerKey(def *change.Table, key change.Row) (int64, bool) {
-	if key.Len() != 1 || key.Tag(0) != change.Inline || mostOf[def.Columns[def.Key[0]].Type.Kind] == 0 {
+	if kind := def.Columns[def.Key[0]].Type.Kind; kind < change.Int || kind > change.UBigInt || key.Len() != 1 || key.Tag(0) != change.Inline {
 		return 0, false
 	}
 	return key.At(0).N, key.At(0).N >= 0

@@ -64,10 +64,11 @@ type Engine struct {
 	// These pass from one attempt to the next.
 	epoch   int64 // zero until an attempt has started
 	taken   int64 // the last epoch that an attempt took, whether or not it then started
-	careful bool  // a write was refused, so find and name such rows, and take no row to be new
 	goals   []*goal
 	leftOut []error // why selected tables are not captured
 	waited  bool    // it has stood by, so the file is no longer the likely cause of a fault
+	// careful says that a write was refused lately, so find and name such rows, and take no row to be new.
+	careful atomic.Bool
 	// refusals are the reasons, by record key, of requests that could not be begun.
 	refusals map[string]string
 }
@@ -112,9 +113,9 @@ func (e *Engine) attempts(ctx context.Context) error {
 		case ctx.Err() != nil:
 			e.cfg.Log.Debug("fault while stopping", "error", err)
 			return ErrInterrupted
-		case refused(err) && !e.careful:
+		case refused(err) && !e.careful.Load():
 			e.cfg.Log.Debug("writing row by row", "cause", err)
-			e.careful = true
+			e.careful.Store(true)
 		case errors.Is(err, errReplan):
 		case e.cfg.Standby && errors.Is(err, connect.ErrFenced), (e.cfg.Standby || e.epoch > 0) && errors.Is(err, connect.ErrOwned):
 			if !e.waited {

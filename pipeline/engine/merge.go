@@ -107,7 +107,7 @@ func (r *run) transform(t *table, e *change.Event, before, after change.Row) err
 		if logOnly && result.Op == 0 && e.Op == change.Insert && len(t.def.Key) > 0 && !r.cfg.Sink.History {
 			result = displaced(f, e, after)
 		}
-		isNew := result.Op == change.Insert && f.OneToOne && !f.KeepsRows && !r.careful && t.settled() && !logOnly
+		isNew := result.Op == change.Insert && f.OneToOne && !f.KeepsRows && !r.careful.Load() && t.settled() && !logOnly
 		if !r.add(f, result, isNew) {
 			if e.Op == change.Delete {
 				return needsOldRows(t)

@@ -30,7 +30,7 @@ func (r *run) mayOverlap() bool {
 	// Only a unit that is a whole sink transaction knows all the keys that the transaction has.
 	return len(r.flying) == 1 && r.flying[0].whole && r.unit.size() >= unitLimit &&
 		len(r.loaders) > 0 && !r.unit.loading() &&
-		!r.cfg.Sink.History && !r.careful && r.cfg.Pipeline.DeadLetter.Name == ""
+		!r.cfg.Sink.History && !r.careful.Load() && r.cfg.Pipeline.DeadLetter.Name == ""
 }
 
 // startAhead begins u on a loader's connection.

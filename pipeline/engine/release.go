@@ -160,7 +160,7 @@ func (r *run) takeChunk(flows int) *chunk {
 
 // unwritten reports whether the sink surely lacks a copied row.
 func (r *run) unwritten(f *flow, row change.Row) bool {
-	if r.careful || !f.table.copy.fresh || !f.OneToOne {
+	if r.careful.Load() || !f.table.copy.fresh || !f.OneToOne {
 		return false
 	}
 	if !f.logged {

@@ -161,7 +161,7 @@ func (r *run) replan(state *checkpoint.State, started connect.Started) (err erro
 	}
 	if started.SkipCopy && state.Head.Position == "" {
 		outcome.Copy = nil
-		r.careful = r.careful || len(outcome.Adopt) > 0
+		r.careful.Store(r.careful.Load() || len(outcome.Adopt) > 0)
 	}
 	if r.replaysAll() {
 		outcome.Copy = nil

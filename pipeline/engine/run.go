@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -35,6 +36,8 @@ type run struct {
 	plan     *plan.Plan
 	letters  *flow
 	unmended openLetters
+	// troubled is set by the writers when a careful write is refused.
+	troubled atomic.Bool
 
 	tables map[change.TableID]*table
 	byDef  map[*change.Table]*table

@@ -37,6 +37,9 @@ func (e *Engine) attempt(stop context.Context) (err error) {
 	r.spawn(r.follow)
 	r.every(requestPoll, r.pollRequests)
 	r.every(retentionPoll, r.pollRetention)
+	if r.careful.Load() {
+		r.spawn(r.relax)
+	}
 	if err := r.loop(stop); !errors.Is(err, context.Canceled) || r.ctx.Err() == nil {
 		return err
 	}
@@ -234,7 +237,7 @@ func (r *run) takeBackStart() {
 // reportFailure leaves the error for `cdc status`, if the sink can still be reached.
 func (r *run) reportFailure(cause error) {
 	if cause == nil || errors.Is(cause, ErrInterrupted) || errors.Is(cause, connect.ErrFenced) || errors.Is(cause, errReplan) ||
-		refused(cause) && !r.careful {
+		refused(cause) && !r.careful.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), 2*time.Second)

@@ -112,7 +112,7 @@ func (r *run) write(tx connect.Tx, writes []connect.Write, commit bool, records 
 		}
 	}
 	writes = r.mend(writes)
-	if r.careful {
+	if r.careful.Load() {
 		err = r.writeCarefully(ctx, tx, writes)
 	} else if len(writes) > 0 {
 		err = tx.Write(ctx, writes)
@@ -130,6 +130,9 @@ func (r *run) writeCarefully(ctx context.Context, tx connect.Tx, writes []connec
 			continue
 		}
 		err := tx.Try(ctx, w)
+		if refused(err) {
+			r.troubled.Store(true)
+		}
 		switch {
 		case refused(err) && w.Len() > 1:
 			err = r.writeCarefully(ctx, tx, halves(w))
@@ -143,6 +146,30 @@ func (r *run) writeCarefully(ctx context.Context, tx connect.Tx, writes []connec
 		}
 	}
 	return nil
+}
+
+// carefulFor is how long writes stay careful after a refusal. The next one then costs a restart.
+var carefulFor = 10 * time.Minute
+
+// relax ends careful writing once it has long found nothing. It first lets the
+// sink catch up, copies included, so that the same row cannot be refused again.
+func (r *run) relax() error {
+	for {
+		if err := sleep(r.ctx, carefulFor); err != nil {
+			return err
+		}
+		if r.troubled.Swap(false) {
+			continue
+		}
+		if err := r.CatchUp(r.ctx); err != nil {
+			return err
+		}
+		if !r.troubled.Load() {
+			r.cfg.Log.Debug("writing in bulk again")
+			r.careful.Store(false)
+			return nil
+		}
+	}
 }
 
 func halves(w connect.Write) []connect.Write {
