@@ -60,6 +60,7 @@ func (b *bench) cleanUp() {
 }
 
 func (b *bench) prepare() {
+	b.check(os.Setenv("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")) // the sandbox holds Java servers to the quick compiler
 	dir, err := os.MkdirTemp("", "cdc-bench-")
 	b.check(err)
 	b.dir = dir

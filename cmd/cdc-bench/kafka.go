@@ -47,7 +47,6 @@ func toKafka(kind string) func(*bench) {
 			source.createOrders()
 			source.fillOrders(rows)
 		}
-		b.check(os.Setenv("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")) // tests hold the broker to the quick compiler
 		broker := b.server("kafka").Addr()
 		name := b.name()
 		ours, theirs := b.topic(broker, b.name()), b.topic(broker, name+"."+schema+".orders")
