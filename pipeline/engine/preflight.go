@@ -110,6 +110,7 @@ func (r *run) rehearse(tables []*change.Table) error {
 	if err != nil {
 		return err
 	}
+	trial.Captures(tables)
 	tables = slices.DeleteFunc(tables, func(t *change.Table) bool { return r.cfg.Skip != nil && r.cfg.Skip(t.ID) })
 	existing, err := r.sink.Describe(r.ctx, trial.SinkIDs(tables...))
 	if err != nil {

@@ -138,6 +138,7 @@ func (r *run) replan(state *checkpoint.State, started connect.Started) (err erro
 	if r.plan, err = plan.New(r.cfg.Pipeline, r.cfg.Sink, state.Sinks); err != nil {
 		return err
 	}
+	r.plan.Captures(started.Tables)
 	defs := slices.DeleteFunc(slices.Clone(started.Tables), func(def *change.Table) bool { return r.tables[def.ID].parked })
 	existing, err := r.sink.Describe(r.ctx, r.plan.SinkIDs(defs...))
 	if err != nil {

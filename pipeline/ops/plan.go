@@ -164,10 +164,11 @@ func (p *planner) existing(ctx context.Context, tables ...*change.Table) (map[ch
 // start fits the stored layout to the file and the catalog.
 func (p *planner) start(ctx context.Context, tables []*change.Table) (err error) {
 	p.report.Resumes = p.state.Head.Position != ""
-	tables = p.sinceCheckpoint(tables)
 	if p.layout, err = plan.New(p.Pipeline, p.kind, p.state.Sinks); err != nil {
 		return err
 	}
+	p.layout.Captures(tables)
+	tables = p.sinceCheckpoint(tables)
 	existing, err := p.existing(ctx, tables...)
 	if err != nil {
 		return err

@@ -75,6 +75,14 @@ func TestAPartitionedTableMustBeOneOfTheSinks(t *testing.T) {
 	newRig(t, table(goods)).starts(fmt.Sprintf(sink, "db.tt:id"), "refused: partition-table")
 	newRig(t, table(goods)).starts(fmt.Sprintf(sink, "db.t:id")+routeTo("x.y"), "refused: partition-table")
 	started(t, fmt.Sprintf(sink, "db.t:id; db.later:id"), table(goods))
+	p, err := New(parseFile(t, fmt.Sprintf(sink, "db.parked:id")), testSink, nil)
+	if err == nil {
+		p.Captures([]*change.Table{table("db.parked id* int")})
+		_, err = p.Load([]*change.Table{table(goods)}, nil, noon)
+	}
+	if err != nil {
+		t.Errorf("with the table left out: %v", err)
+	}
 	r := started(t, fmt.Sprintf(sink, "x.y:id")+routeTo("x.y"), table(goods))
 	o, err := r.load(fmt.Sprintf(sink, "x.z:id") + routeTo("x.y"))
 	if err != nil || len(o.Notes) != 1 || o.Notes[0].Table != "x.z" {

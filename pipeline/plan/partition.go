@@ -18,7 +18,12 @@ func (r *revision) checkPartitioned(sources []*change.Table) error {
 	unlisted := slices.IndexFunc(r.out.Steps, func(s connect.Step) bool {
 		return s.Kind == connect.CreateTable && named[s.Table.ID.String()] == nil
 	})
-	for _, id := range slices.Concat(r.SinkIDs(sources...), sortedIDs(r.sinks)) {
+	written := sortedIDs(r.sinks)
+	for _, source := range r.known(sources) {
+		routed, _ := r.route(source) // a bad route is reported when its table is placed
+		written = append(written, routed...)
+	}
+	for _, id := range written {
 		delete(named, id.String())
 	}
 	for _, id := range slices.Sorted(maps.Keys(named)) {

@@ -30,6 +30,7 @@ type Plan struct {
 
 	forgotten map[change.TableID]bool
 	expected  map[change.TableID]*change.Table
+	captured  []change.TableID
 }
 
 // Outcome is what the engine has to do about a start or an event.
@@ -84,6 +85,14 @@ func (p *Plan) Expect(catalog []*change.Table) {
 	p.expected = make(map[change.TableID]*change.Table, len(catalog))
 	for _, t := range catalog {
 		p.expected[t.ID] = t
+	}
+}
+
+// Captures names all of the pipeline's tables to a Load that is given only some, so
+// that it does not take the file's mention of another for a misspelling.
+func (p *Plan) Captures(tables []*change.Table) {
+	for _, t := range tables {
+		p.captured = append(p.captured, t.ID)
 	}
 }
 

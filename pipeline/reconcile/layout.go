@@ -39,6 +39,7 @@ func (r *run) lay(ctx context.Context) error {
 		return err
 	}
 	l.listLost(sources)
+	l.plan.Captures(sources)
 	sources, selected := l.choose(sources)
 	if err := l.fit(ctx, sources); err != nil {
 		return err
