@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/xml"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -101,6 +102,40 @@ func TestStraysGoBesideARunningPipelineAndKeptRowsStay(t *testing.T) {
 	if total := f.expect().Total(); total.Kept != 2 {
 		t.Errorf("%d rows of the dropped shard are left, want 2", total.Kept)
 	}
+}
+
+func TestKeptRowsAreNoStraysOnceAShardHasChangedTheScope(t *testing.T) {
+	const file = `transform:
+  - {source-table: main.s1, projection: '*, 0 AS region, 1 AS shard', primary-keys: 'region, shard, id'}
+  - {source-table: main.s2, projection: '*, 0 AS region, 2 AS shard', primary-keys: 'region, shard, id'}
+  - {source-table: main.s3, projection: '*, %s', primary-keys: 'region, shard, id'}
+route: [{source-table: 'main.s[123]', sink-table: all.rows}]`
+	for name, constants := range map[string]string{"fewer columns": "id AS region, 3 AS shard", "another type": "0 AS region, 2.5 AS shard"} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, fmt.Sprintf(file, constants), shards)
+			f.catchUp()
+			f.exec(f.source, "DROP TABLE s2")
+			f.catchUp()
+			f.exec(f.source, "CREATE TABLE s3 (id INTEGER PRIMARY KEY, v TEXT); INSERT INTO s3 VALUES (1, 'e')")
+			f.catchUp()
+			if plan := f.repair(); plan != "" {
+				t.Errorf("the plan is to %s", plan)
+			}
+			if total := f.expect().Total(); total.Kept != 2 {
+				t.Errorf("%d rows of the dropped shard are left, want 2", total.Kept)
+			}
+		})
+	}
+}
+
+func TestATableThatIsNotComparedIsNoMisspelling(t *testing.T) {
+	f := newFixture(t, "transform: [{source-table: main.users, projection: id}]",
+		"CREATE TABLE users (id INTEGER PRIMARY KEY, v TEXT); CREATE TABLE user (id INTEGER PRIMARY KEY, v TEXT)")
+	f.exec(f.sink, "CREATE TABLE main_user (id INTEGER PRIMARY KEY, v TEXT)")
+	var err error
+	f.Tables, err = spec.ParseSelector("main.user")
+	f.check(err)
+	f.expect()
 }
 
 func TestStraysOfATableWithoutKey(t *testing.T) {

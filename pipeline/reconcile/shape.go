@@ -124,11 +124,13 @@ func (l *layout) addStrays(result *Table, s *plan.SinkTable, t *plan.Target) {
 	p.shape.Key, p.ignored = sharedKey(t.Table, p.shape), make([]bool, len(p.shape.Columns))
 
 	fates, scopes := map[string]fate{}, map[string]bool{}
-	// A table that the pipeline has yet to adopt is someone else's, and events cannot be deleted.
-	if l.stored[s.Table.ID] != nil && !l.Sink.History {
-		p.scopes = scopes
-	}
 	for _, f := range s.Feeds {
+		// A source that has gone keeps the scope that it had, while those of the others may change.
+		if !slices.EqualFunc(f.Scope, t.Scope, selectsAlike) {
+			p.keeps = true
+			result.note("sources were told apart in another way when %s wrote its rows, so every row of no live source counts as kept", f.Source)
+			continue
+		}
 		scopes[scopeName(f.Scope)] = true
 		var scope []byte
 		for _, e := range f.Scope {
@@ -140,6 +142,10 @@ func (l *layout) addStrays(result *Table, s *plan.SinkTable, t *plan.Target) {
 			result.note("the rows of %s are kept, though it is %s", f.Source, f.Away)
 		}
 	}
+	// A table that the pipeline has yet to adopt is someone else's, and events cannot be deleted.
+	if l.stored[s.Table.ID] != nil && !l.Sink.History && !p.keeps {
+		p.scopes = scopes
+	}
 	in := l.sinkInput(p.shape, found)
 	in.sort = func(row change.Row) fate {
 		scope := make([]byte, 0, 256)
@@ -150,6 +156,12 @@ func (l *layout) addStrays(result *Table, s *plan.SinkTable, t *plan.Target) {
 	}
 	p.inputs[atSink] = []*input{in}
 	l.pairs = append(l.pairs, p)
+}
+
+// selectsAlike reports whether two parts of scopes are on one column, and spell its values alike.
+func selectsAlike(a, b connect.Equal) bool {
+	x, y := a.Column.Type.Kind, b.Column.Type.Kind
+	return a.Column.Name == b.Column.Name && (x == y || x.Integer() && y.Integer())
 }
 
 // sinkInput reads the columns of shape from a table of the sink, in the types that they were written with.
