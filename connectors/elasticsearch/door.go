@@ -3,6 +3,8 @@ package elasticsearch
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"net/http"
 	"strings"
@@ -12,12 +14,20 @@ import (
 
 // A version keeps a late write out only while the server remembers the delete that it would undo, and
 // a mapping has no version. So an owner writes both through an alias of its own, its door, and removes
-// all other doors before it first changes an index. What came in before that is as if left by a crash.
+// the pipeline's other doors before it first changes an index. What came in before that is as if left by a crash.
+// Those of other pipelines stay, since they may share a dead-letter table, and a repair works beside the runner.
 
 // doorInfix starts as copyInfix does, so that one pattern of privileges covers both.
 const doorInfix = copyInfix + "w"
 
-func newDoor(name string) string { return name + doorInfix + strings.ToLower(rand.Text()[:12]) }
+// doorMark is in the name of each door of the pipeline.
+func (o *owner) doorMark() string {
+	return fmt.Sprintf("%s%.4x", doorInfix, sha256.Sum256([]byte(o.pipeline)))
+}
+
+func (o *owner) newDoor(name string) string {
+	return name + o.doorMark() + strings.ToLower(rand.Text()[:10])
+}
 
 // entered returns the index of a table that the pipeline has created, with its door.
 func (o *owner) entered(ctx context.Context, id change.TableID) (*index, error) {
@@ -41,10 +51,10 @@ func (o *owner) enter(ctx context.Context, ix *index) error {
 	if err := o.Check(ctx); err != nil { // so none of these doors is a successor's
 		return err
 	}
-	door := newDoor(ix.name)
+	door := o.newDoor(ix.name)
 	actions := []object{addAlias(ix.actual, door, d.Aliases[ix.name])} // routed as the name is
 	for alias := range d.Aliases {
-		if strings.Contains(alias, doorInfix) {
+		if strings.Contains(alias, o.doorMark()) {
 			actions = append(actions, object{"remove": object{"index": ix.actual, "alias": alias}})
 		}
 	}

@@ -116,6 +116,16 @@ func TestALateStepChangesNothing(t *testing.T) {
 	}
 }
 
+func TestPipelinesThatShareAnIndexDoNotShutEachOtherOut(t *testing.T) {
+	r := newRig(t)
+	r.step(connect.Step{Kind: connect.CreateTable})
+	other := *r
+	other.own(r.sink, t.Name()+" (repair)")
+	must(t, other.upsert(note(1, "theirs")))
+	must(t, r.upsert(note(2, "ours")))
+	r.expectIn(r.documents(), `"value":2`)
+}
+
 func TestATransactionListsEachTableOnce(t *testing.T) {
 	r := newRig(t)
 	r.table.Key = nil

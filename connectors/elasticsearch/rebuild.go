@@ -48,7 +48,7 @@ func (o *owner) nameCopy(ctx context.Context, ix *index, name string) (string, e
 		// The pattern also finds an index by its door.
 		if _, live := definition.Aliases[name]; !live && strings.HasPrefix(leftover, name+copyInfix) {
 			// The spare door is there to fail the request if the leftover has just taken the place of ix.
-			if err := o.sink.atOnce(ctx, addAlias(ix.actual, newDoor(ix.name), nil), removeIndex(leftover)); err != nil {
+			if err := o.sink.atOnce(ctx, addAlias(ix.actual, o.newDoor(ix.name), nil), removeIndex(leftover)); err != nil {
 				return "", err
 			}
 		}
@@ -99,7 +99,7 @@ func (o *owner) rebuild(ctx context.Context, ix *index, name string, scope []con
 	if err := s.createIndex(ctx, fresh, object{"settings": old.Settings, "mappings": ix.mapping}); err != nil {
 		return err
 	}
-	door := newDoor(name)
+	door := o.newDoor(name)
 	if err := s.atOnce(ctx, addAlias(fresh, door, old.Aliases[name])); err != nil {
 		return err
 	}
