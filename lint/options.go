@@ -79,17 +79,17 @@ func (c *checker) connector(s *spec.Section, typ string, runsHere bool) {
 	}
 }
 
-// takenBy lists, for the transform options that few sinks use, the sinks that do.
-var takenBy = map[string][]string{"partition-keys": {"iceberg", "paimon", "values"}, "table-options": {"paimon", "values"}}
+// layoutSinks are those that use a transform's partition-keys and table-options.
+var layoutSinks = []string{"iceberg", "paimon", "values"}
 
 func (c *checker) idleTransformOptions() {
 	for _, s := range c.Transforms {
 		for _, e := range s.Entries {
 			blank := e.Null || e.Usable && strings.TrimSpace(e.Value) == ""
-			switch sinks := takenBy[e.Key]; {
+			switch {
 			case blank && (e.Key == "projection" || e.Key == "filter"):
 				c.report(noEffect, e.KeySpan, "write it, or remove the line", "%s is empty, so it holds nothing back", e.Key).Severity = spec.Warning
-			case !blank && sinks != nil && c.sink.Open != nil && !slices.Contains(sinks, c.sink.Type):
+			case !blank && (e.Key == "partition-keys" || e.Key == "table-options") && c.sink.Open != nil && !slices.Contains(layoutSinks, c.sink.Type):
 				c.report(noEffect, e.KeySpan, "remove it, unless the file also runs on Flink", "%s has no effect here: %s does not use it", e.Key, c.Sink.Title).Severity = spec.Warning
 			}
 		}

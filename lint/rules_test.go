@@ -166,3 +166,16 @@ func TestPasswordInAddressWithoutScheme(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestTableOptionsCountInTheLakes(t *testing.T) {
+	for sink, idle := range map[string]bool{
+		"{type: iceberg, catalog.properties.type: hadoop, catalog.properties.warehouse: /lake}": false,
+		"{type: paimon, catalog.properties.warehouse: /lake}":                                   false,
+		"{type: sqlite, path: sink.db}":                                                         true,
+	} {
+		text := "source: {type: sqlite, path: a.db, tables: main.a}\ntransform: [{source-table: main.a, table-options: owner=us}]\nsink: " + sink
+		if got := render(offline(lint.Local).Check("a.yaml", []byte(text))); strings.Contains(got, "table-options has no effect") != idle {
+			t.Errorf("%s: %s", sink, got)
+		}
+	}
+}

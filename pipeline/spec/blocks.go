@@ -32,7 +32,7 @@ var (
 		{Key: "filter", Type: String, Help: "The condition that a row must meet."},
 		{Key: "primary-keys", Type: String, Help: "Comma-separated columns that replace the source's key."},
 		{Key: "partition-keys", Type: String, Help: "Comma-separated columns to partition a created Iceberg or Paimon table by."},
-		{Key: "table-options", Type: String, Help: "key=value pairs for a created Paimon table."},
+		{Key: "table-options", Type: String, Help: "key=value pairs for a created Iceberg or Paimon table."},
 		{Key: "table-options.delimiter", Type: String, Default: ",", Help: "What separates the pairs of table-options."},
 		{Key: "converter-after-transform", Type: String, Choices: []string{"SOFT_DELETE"}, Help: "SOFT_DELETE writes a deleted row instead of removing it."},
 		{Key: "description", Type: String, Help: "Free text."},
