@@ -3,13 +3,13 @@ package iceberg
 import (
 	"cmp"
 	"context"
-	"os"
 	"slices"
 
 	"github.com/apache/iceberg-go"
 
 	"cdc/connectors/lake"
 	"cdc/pipeline/change"
+	"cdc/pipeline/connect"
 )
 
 // inherit writes an inlet's files again, row for row, with the values that replaced rows had in its spared columns.
@@ -18,7 +18,7 @@ func (r *resolver) inherit(ctx context.Context, in *inlet) error {
 		return nil
 	}
 	e := &estate{resolver: r, fields: naturalFields(in.spared), heirs: in.heirs.sorted()}
-	defer e.values.close()
+	defer e.values.Close()
 	fields := slices.Concat(in.fields, e.fields)
 	for _, f := range in.files {
 		old := &file{path: f.path, rows: f.rows}
@@ -55,11 +55,12 @@ type estate struct {
 	fields []lake.Field
 	heirs  cursors
 	batch  []entry
-	values shelf
+	values connect.Spool
 	rows   map[place]section
+	read   []byte
 }
 
-func (e *estate) appendTo(ctx context.Context, dst *change.Buffer, heir place) (err error) {
+func (e *estate) appendTo(ctx context.Context, dst *change.Buffer, heir place) error {
 	if len(e.batch) == 0 {
 		if err := e.fetch(ctx); err != nil {
 			return err
@@ -67,10 +68,12 @@ func (e *estate) appendTo(ctx context.Context, dst *change.Buffer, heir place) (
 	}
 	var data []byte
 	if len(e.batch) > 0 && place(e.batch[0].key.hi) == heir {
-		if data, err = e.values.get(e.rows[e.batch[0].at]); err != nil {
+		at := e.rows[e.batch[0].at]
+		e.read = slices.Grow(e.read[:0], int(at.size))[:at.size]
+		if err := e.values.Get(e.read, at.start); err != nil {
 			return err
 		}
-		e.batch = e.batch[1:]
+		data, e.batch = e.read, e.batch[1:]
 	}
 	for range e.fields {
 		var v change.Value
@@ -91,7 +94,7 @@ func (e *estate) fetch(ctx context.Context) error {
 		}
 		if wanted == nil {
 			wanted, e.rows = doomed{}, map[place]section{}
-			e.values.reset()
+			e.values.Truncate(0)
 		}
 		e.batch = append(e.batch, next)
 		wanted.add(e.view.data[next.at.file()], next.at.row())
@@ -101,58 +104,16 @@ func (e *estate) fetch(ctx context.Context) error {
 		err := readFiles(ctx, e.base.store, []*file{whole}, e.fields, nil, func(_ *file, first uint32, read *change.Rows) error {
 			for at, row := range whole.live(first, read) {
 				if rows.Contains(at) {
-					e.rows[placeOf(f, at)] = e.values.put(row)
+					start := e.values.Size()
+					e.values.Tail = appendExact(e.values.Tail, row)
+					e.rows[placeOf(f, at)] = section{start, e.values.Size() - start}
 				}
 			}
-			return e.values.spillIfFull()
+			return e.values.Spill(maxWaiting)
 		})
 		if err != nil {
 			return err
 		}
 	}
 	return e.heirs.err()
-}
-
-// shelf keeps rows of any size: the last few in memory, and the others on disk.
-type shelf struct {
-	disk       *os.File
-	spilled    int64
-	held, read []byte
-}
-
-func (s *shelf) put(row change.Row) section {
-	start := len(s.held)
-	s.held = appendExact(s.held, row)
-	return section{s.spilled + int64(start), int64(len(s.held) - start)}
-}
-
-func (s *shelf) spillIfFull() (err error) {
-	if len(s.held) < maxWaiting {
-		return nil
-	}
-	if s.disk == nil {
-		if s.disk, err = scratchFile(); err != nil {
-			return err
-		}
-	}
-	_, err = s.disk.WriteAt(s.held, s.spilled)
-	s.spilled, s.held = s.spilled+int64(len(s.held)), s.held[:0]
-	return err
-}
-
-// get returns a row's values, which last until the next call.
-func (s *shelf) get(at section) (_ []byte, err error) {
-	if at.start >= s.spilled {
-		return s.held[at.start-s.spilled:][:at.size], nil
-	}
-	s.read, err = at.read(s.disk, s.read)
-	return s.read, err
-}
-
-func (s *shelf) reset() { s.spilled, s.held = 0, s.held[:0] }
-
-func (s *shelf) close() {
-	if s.disk != nil {
-		s.disk.Close()
-	}
 }

@@ -45,15 +45,6 @@ func TestUnwrittenColumnsMayOutgrowMemory(t *testing.T) {
 	r.write(connect.Write{Table: notes, Inserts: full})
 	r.write(connect.Write{Table: notes.KeyTable(), Upserts: keys})
 	r.expect(notes, full...)
-
-	var values shelf
-	defer values.close()
-	for _, row := range slices.Concat(full, full, full) {
-		values.put(row)
-		if r.must(values.spillIfFull()); len(values.held) >= maxWaiting {
-			t.Fatalf("%d bytes are in memory", len(values.held))
-		}
-	}
 }
 
 func TestATransformsTableOptionsAreSet(t *testing.T) {
