@@ -91,10 +91,10 @@ func newExporter(cfg Config) *exporter {
 func Export(cfg Config) (*Job, error) {
 	x := newExporter(cfg)
 	if cfg.Source.Flink == nil {
-		x.refuse(cfg.File.Source.At("type"), "Flink CDC 3.6 has no %s source", cfg.Source.Type)
+		x.refuse(cfg.File.Source.At("type"), "Flink CDC 3.6 has no %s source\nhelp: use cdc run, which needs no cluster; to get the changes into Flink SQL, write them to Kafka and export --to sql", cfg.Source.Type)
 	}
 	if cfg.Sink.Flink == nil {
-		x.refuse(cfg.File.Sink.At("type"), "Flink CDC 3.6 has no %s sink", cfg.Sink.Type)
+		x.refuse(cfg.File.Sink.At("type"), "Flink CDC 3.6 has no %s sink\nhelp: use cdc run, which needs no cluster, or change the sink to one that both have, such as kafka, iceberg or paimon", cfg.Sink.Type)
 	}
 	if err := errors.Join(x.errs...); err != nil {
 		return nil, err
@@ -190,7 +190,7 @@ func (x *exporter) adapt(s *spec.Section, hooks *connect.Flink) connect.Adaptati
 	switch {
 	case s != x.File.Source || x.Position == "":
 	case hooks.Resume == nil:
-		x.refuse(s.At("type"), "Flink CDC cannot start %s at a position", s.Title)
+		x.refuse(s.At("type"), "Flink CDC cannot start %s at a position\nhelp: run cdc retire, and have Flink copy into new tables, without --resume", s.Title)
 	default:
 		add(hooks.Resume(x.Position))
 	}
