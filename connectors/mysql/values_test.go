@@ -169,7 +169,9 @@ func TestRandomRowsDecodeAsInGoMySQL(t *testing.T) {
 	r := newRig(t, sandboxtest.MySQL(t))
 	r.exec("CREATE TABLE t (id INT PRIMARY KEY, a MEDIUMINT, b DECIMAL(38,11), c DATETIME(6), d TIME(3), e VARCHAR(99), f DOUBLE)")
 	r.start()
+	r.mu.Lock()
 	from, err := binlog.ParsePosition(string(r.position))
+	r.mu.Unlock()
 	r.must(err)
 	random := rand.New(rand.NewPCG(1, 2))
 	for id := range rows {

@@ -121,8 +121,9 @@ func (f *follower) tryStart() error {
 	}
 	f.resume.Position, f.resume.Afresh = started.Position, false
 	ctx, cancel := context.WithCancel(context.Background())
-	f.feed, f.cancel, f.failed = connect.NewFeed(ctx), cancel, make(chan error, 1)
-	go func() { f.failed <- log.Run(ctx, f.feed); close(f.failed) }()
+	feed, failed := connect.NewFeed(ctx), make(chan error, 1)
+	f.feed, f.cancel, f.failed = feed, cancel, failed
+	go func() { failed <- log.Run(ctx, feed); close(failed) }()
 	return nil
 }
 

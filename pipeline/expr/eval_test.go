@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -304,6 +306,9 @@ func TestEveryFunctionHasACase(t *testing.T) {
 }
 
 func TestEvalDoesNotAllocate(t *testing.T) {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("under the race detector, pools drop what they hold")
+	}
 	scope, row := sample()
 	meta := sampleMeta()
 	eachCase(func(text, want string) {
