@@ -138,6 +138,9 @@ func (t *tx) Commit(ctx context.Context, records []connect.Record) error {
 		return err
 	}
 	t.over = true
+	// The client sends to a new topic before it has noted the topic's partitions, and if it finds none in
+	// use it aborts and reports success. This call does nothing to a producer but wait until they are noted.
+	t.producer.PurgeTopicsFromConsuming(t.records.topic)
 	if err := t.producer.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return t.fail(fmt.Errorf("committing a transaction: %w", err))
 	}
