@@ -171,7 +171,7 @@ func (r *run) advanceCopy(t *table) error {
 
 // readSpans starts a read on the front of each range that is left.
 func (r *run) readSpans(t *table, c *tableCopy) {
-	for i := 0; i < len(c.spans); i++ { // a guess adds one
+	for i := 0; i < len(c.spans); i++ { //nolint:intrange // a guess adds one
 		s := c.spans[i]
 		if s.state != toRead {
 			continue
