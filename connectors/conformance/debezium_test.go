@@ -93,7 +93,7 @@ func TestDebezium(t *testing.T) {
 	t.Cleanup(func() {
 		if _ = worker.Wait(); t.Failed() {
 			said, _ := os.ReadFile(worker.LogFile)
-			t.Logf("%.20000s", said)
+			t.Logf("%s", said[max(0, len(said)-50000):])
 		}
 	})
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker))

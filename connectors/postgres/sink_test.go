@@ -42,7 +42,13 @@ func TestSinkContract(t *testing.T) {
 
 func TestExactKeys(t *testing.T) {
 	user, name, options := sinkPlace(t)
-	sandboxtest.Exec(t, user, name, "CREATE COLLATION folded (provider = icu, locale = '@colStrength=secondary', deterministic = false)")
+	keys := map[string]bool{"text": true, "varchar(9)": true, "char(9)": false}
+	_, err := sandboxtest.Open(t, user, name).Exec("CREATE COLLATION folded (provider = icu, locale = '@colStrength=secondary', deterministic = false)")
+	if err == nil {
+		keys["text COLLATE folded"] = false
+	} else if sqlState(err) != "0A000" { // a server built without ICU has no such collations
+		t.Fatal(err)
+	}
 	values, err := Sink.Options.Values(options)
 	if err != nil {
 		t.Fatal(err)
@@ -57,7 +63,7 @@ func TestExactKeys(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer owner.Close()
-	for declared, want := range map[string]bool{"text": true, "varchar(9)": true, "char(9)": false, "text COLLATE folded": false} {
+	for declared, want := range keys {
 		table := &change.Table{
 			ID: change.TableID{Schema: "public", Name: declared}, Key: []int{0},
 			Columns: []change.Column{{Name: "id", Type: change.Type{Kind: change.String}}},

@@ -216,7 +216,13 @@ func (t *tx) together(ctx context.Context, jobs []func(context.Context) error) e
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(t.sink.Loads)
 	for _, job := range jobs {
-		group.Go(func() error { return job(running) })
+		// A job under way is left to end: cut off, it could open a transaction after the rollback has looked for it.
+		group.Go(func() error {
+			if err := running.Err(); err != nil {
+				return err
+			}
+			return job(ctx)
+		})
 	}
 	err := group.Wait()
 	if err != nil && errors.Is(t.Check(ctx), connect.ErrFenced) { // a successor aborts these loads
