@@ -14,6 +14,7 @@ import (
 type bench struct {
 	ctx      context.Context //nolint:containedctx // it is the workload's scope
 	scale    float64
+	turns    int
 	cdc, dir string
 	cleanups []func()
 	names    int
@@ -44,7 +45,9 @@ func (b *bench) try(name string, f func(*bench)) (ok bool) {
 	return true
 }
 
-func (b *bench) child() *bench { return &bench{ctx: b.ctx, scale: b.scale, cdc: b.cdc, dir: b.dir} }
+func (b *bench) child() *bench {
+	return &bench{ctx: b.ctx, scale: b.scale, turns: b.turns, cdc: b.cdc, dir: b.dir}
+}
 
 func (b *bench) complete(w workload) bool {
 	defer b.cleanUp()

@@ -105,11 +105,14 @@ func (d *database) mustHave(table, digest string) {
 
 // pipeline writes a file that replicates all of from, with default settings, and returns its path.
 func (b *bench) pipeline(from, to *database, more string) string {
-	sink := to.block()
-	if to.Kind == "postgres" {
-		sink += "  database: " + to.name + "\n"
+	return b.pipelineInto(from, to.sinkBlock(), more)
+}
+
+func (d *database) sinkBlock() string {
+	if d.Kind == "postgres" {
+		return d.block() + "  database: " + d.name + "\n"
 	}
-	return b.pipelineInto(from, sink, more)
+	return d.block()
 }
 
 func (d *database) block() string {
@@ -123,6 +126,10 @@ func (b *bench) pipelineInto(from *database, sink, more string) string {
 	if from.Kind == "postgres" {
 		source = from.block() + "  tables: " + from.name + ".public.\\.*\n  slot.name: " + name + "\n"
 	}
+	return b.pipelineFile(name, source, sink, more)
+}
+
+func (b *bench) pipelineFile(name, source, sink, more string) string {
 	path := filepath.Join(b.dir, name+".yaml")
 	b.check(os.WriteFile(path, []byte("source:\n"+source+"sink:\n"+sink+"pipeline:\n  name: "+name+"\n"+more), 0o600))
 	return path

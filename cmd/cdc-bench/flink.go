@@ -21,9 +21,7 @@ func againstFlinkCDC(b *bench) {
 		return
 	}
 	rows, transactions := b.size(3_000_000), b.size(10_000)
-	source := b.create(b.mysql(1))
-	source.createOrders()
-	source.fillOrders(rows)
+	source := b.mysqlOrders(rows)
 	broker := b.server("kafka").Addr()
 	// At least once, so that no record waits for a checkpoint and no transaction marker is counted.
 	into := func(t *topic) string {

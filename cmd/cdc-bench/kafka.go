@@ -42,10 +42,8 @@ func toKafka(kind string) func(*bench) {
 		if kind == "postgres" {
 			source = b.postgresOrders(rows)
 		} else {
-			source = b.create(b.mysql(1))
+			source = b.mysqlOrders(rows)
 			label, schema = "MySQL", source.name
-			source.createOrders()
-			source.fillOrders(rows)
 		}
 		broker := b.server("kafka").Addr()
 		name := b.name()

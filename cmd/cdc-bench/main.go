@@ -23,6 +23,7 @@ var workloads = []workload{
 	{"postgres-copy", postgresCopy},
 	{"postgres-catch-up", postgresCatchUp},
 	{"postgres-latency", postgresLatency},
+	{"mysql-copy", mysqlCopy},
 	{"mysql-catch-up", mysqlCatchUp},
 	{"mysql-single-rows", mysqlSingleRows},
 	{"mysql-kafka", toKafka("mysql")},
@@ -30,10 +31,16 @@ var workloads = []workload{
 	{"postgres-kafka", toKafka("postgres")},
 	{"postgres-iceberg", toIceberg},
 	{"iceberg-tables", icebergTables},
+	{"postgres-mysql", toMySQL},
 	{"postgres-sqlite", toSQLite},
 	{"postgres-paimon", toPaimon},
 	{"postgres-opensearch", toOpenSearch},
+	{"mysql-postgres", fromMySQL},
+	{"sqlite-postgres", fromSQLite},
+	{"mongodb-postgres", fromMongoDB},
+	{"kafka-postgres", fromKafka},
 	{"commands", commands},
+	{"mending", mending},
 	{"huge-transaction", hugeTransaction},
 	{"mask", mask},
 	{"projection", projection},
@@ -45,6 +52,8 @@ var workloads = []workload{
 func main() {
 	only := flag.String("only", "", "run the workloads whose names match this `regexp`")
 	scale := flag.Float64("scale", 1, "multiply every size by this")
+	// Whoever goes first pays for fresh memory and log files.
+	turns := flag.Uint("turns", 2, "how often cdc and a database's own tool each run; the best counts")
 	binary := flag.String("cdc", "", "the cdc `program` to measure (default: built from this checkout)")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
@@ -56,7 +65,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	fmt.Printf("%d cores, %s/%s, %s, scale %g\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), *scale)
 	printHeader()
-	all := &bench{ctx: ctx, scale: *scale, cdc: *binary}
+	all := &bench{ctx: ctx, scale: *scale, turns: max(1, int(*turns)), cdc: *binary}
 	failed := !all.try("set-up", (*bench).prepare)
 	for _, w := range append(workloads, shapeWorkloads()...) {
 		if all.cdc != "" && wanted.MatchString(w.name) && ctx.Err() == nil {

@@ -108,9 +108,6 @@ func (b *bench) cpuDuring(cmd *exec.Cmd, f func()) time.Duration {
 	return used() - before
 }
 
-// rounds is how often contenders take turns, since whoever goes first pays for fresh memory and log files.
-const rounds = 2
-
 // inAdvance prepares n runs, and returns a contender that makes the next at each call.
 func inAdvance(n int, prepare func() func() cost) func() cost {
 	runs := make(chan func() cost, n)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 )
 
@@ -11,6 +12,30 @@ var replicaTunings = []struct{ name, settings string }{
 	{"replica, 16 workers", "replica_parallel_workers = 16"},
 	{"replica, 16 workers, any commit order", "replica_parallel_workers = 16, replica_preserve_commit_order = 0, innodb_log_writer_threads = 0"},
 	{"replica, 1 worker", "replica_parallel_workers = 1, innodb_log_writer_threads = 0"},
+}
+
+// mysqlCopy gives each turn a new server.
+func mysqlCopy(b *bench) {
+	rows := b.size(2_000_000)
+	source := b.mysqlOrders(rows)
+	want := source.digest("orders")
+	with := func(run func(sink *database) cost) func() cost {
+		return func() cost {
+			server := b.mysql(2)
+			defer server.Stop()
+			b.open(server, "").exec("CREATE DATABASE " + source.name)
+			sink := b.open(server, source.name)
+			defer sink.mustHave("orders", want)
+			return run(sink)
+		}
+	}
+	best := fastest(b.turns, with(func(sink *database) cost { return b.catchUp(b.pipeline(source, sink, "")) }), with(func(sink *database) cost {
+		const login = `--no-defaults -h "$1" -u "$2" --ssl-mode=DISABLED --get-server-public-key`
+		return b.run(0, b.command("bash", "-o", "pipefail", "-c",
+			`MYSQL_PWD=$3 "$0dump" `+login+` -P "$4" --single-transaction "$7" orders | MYSQL_PWD=$5 "$0" `+login+` -P "$6" "$7"`,
+			filepath.Join(source.Bin, "mysql"), source.Host, source.User, source.Password, fmt.Sprint(source.Port), sink.Password, fmt.Sprint(sink.Port), source.name))
+	}))
+	compare("MySQL to MySQL, copy of "+amount(rows)+" rows", rows, `mysqldump \| mysql`, best[1], best[0])
 }
 
 func mysqlCatchUp(b *bench) {
@@ -32,15 +57,13 @@ func mysqlSingleRows(b *bench) {
 
 // raceReplicas times a backlog on each tuning of a replica, one at a time. change makes it, and returns its last new id.
 func raceReplicas(b *bench, title string, rows, changes int, change func(*database) int) {
-	source := b.create(b.mysql(1))
-	source.createOrders()
-	source.fillOrders(rows)
+	source := b.mysqlOrders(rows)
 	var first, size, encrypted, want string
 	b.check(source.db.QueryRowContext(b.ctx, "SHOW BINARY LOGS").Scan(&first, &size, &encrypted))
 	last, servers := 0, 1
 	// contender gives each round a server of its own. begin makes the first copy there, and returns how to catch up.
 	contender := func(begin func(server, sink *database) func() cost) func() cost {
-		return inAdvance(rounds, func() func() cost {
+		return inAdvance(b.turns, func() func() cost {
 			servers++
 			server := b.open(b.mysql(servers), "")
 			sink := b.open(server.Server, source.name)
@@ -82,7 +105,7 @@ func raceReplicas(b *bench, title string, rows, changes int, change func(*databa
 	source.writeOut()
 
 	title = "MySQL to MySQL, " + title + "catch-up on " + amount(changes) + " changes"
-	best := fastest(rounds, contenders...)
+	best := fastest(b.turns, contenders...)
 	ours, replicas := best[0], best[1:]
 	tuned := replicas[0].wall
 	for i, c := range replicas {

@@ -10,7 +10,7 @@ const orderColumns = "id, customer, quantity, amount, status, email, note, creat
 
 // createOrders makes the table of most workloads: about 210 bytes a row as text.
 func (d *database) createOrders() {
-	stamp := map[string]string{"postgres": "timestamp(6)", "mysql": "datetime(6)"}[d.Kind]
+	stamp := map[string]string{"postgres": "timestamp(6)", "mysql": "datetime(6)", "sqlite": "text"}[d.Kind]
 	d.exec(fmt.Sprintf(`CREATE TABLE orders (id bigint PRIMARY KEY, customer int, quantity int, amount decimal(12,2),
 		status varchar(16), email varchar(80), note varchar(200), created %[1]s, updated %[1]s, paid boolean)`, stamp))
 }
@@ -19,15 +19,18 @@ func (d *database) createOrders() {
 func (d *database) fillOrders(n int) {
 	numbers := fmt.Sprintf("(SELECT generate_series(1, %d::bigint) AS i) s", n)
 	at := "timestamp '2026-01-01' + i * interval '1.000001 second'"
-	prefix := ""
-	if d.Kind == "mysql" {
+	prefix, note := "", "repeat(md5(concat(i, '')), 3)"
+	recursive := fmt.Sprintf("(WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < %d) SELECT i FROM r) s", n)
+	switch d.Kind {
+	case "mysql":
 		prefix = fmt.Sprintf("SET cte_max_recursion_depth = %d; ", n)
-		numbers = fmt.Sprintf("(WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < %d) SELECT i FROM r) s", n)
-		at = "timestamp '2026-01-01 00:00:00' + INTERVAL i * 1000001 MICROSECOND"
+		numbers, at = recursive, "timestamp '2026-01-01 00:00:00' + INTERVAL i * 1000001 MICROSECOND"
+	case "sqlite":
+		numbers, at, note = recursive, "datetime(1767225600 + i, 'unixepoch')", "printf('%096x', i * 7919)"
 	}
 	d.exec(prefix + fmt.Sprintf(`INSERT INTO orders SELECT i, i * 7919 %% 1000003, i %% 20, i * 31 %% 1000000 / 100.0,
 		CASE i %% 3 WHEN 0 THEN 'new' WHEN 1 THEN 'shipped' ELSE 'delivered' END, concat('customer', i, '@example.test'),
-		repeat(md5(concat(i, '')), 3), %[2]s, %[2]s, i %% 2 = 0 FROM %[1]s`, numbers, at))
+		%[3]s, %[2]s, %[2]s, i %% 2 = 0 FROM %[1]s`, numbers, at, note))
 }
 
 // changeOrders makes transactions of 100 changes to a table of the given rows: half
@@ -93,6 +96,15 @@ func (b *bench) postgresOrders(n int) *database {
 	source.createOrders()
 	source.fillOrders(n)
 	source.exec("VACUUM ANALYZE orders", "CHECKPOINT")
+	return source
+}
+
+// mysqlOrders is postgresOrders for MySQL.
+func (b *bench) mysqlOrders(n int) *database {
+	source := b.create(b.mysql(1))
+	source.createOrders()
+	source.fillOrders(n)
+	source.writeOut()
 	return source
 }
 

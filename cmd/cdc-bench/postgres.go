@@ -53,7 +53,7 @@ func (r race) copy(rows int, peers ...copier) {
 		return sink.judge(want, func() cost { return c.run(r.toSource(r.source), r.toSink(sink)) })
 	}
 	ours := copier{run: func(from, to *database) cost { return r.bench.catchUp(r.pipeline(from, to, "")) }}
-	best := fastest(rounds, func() cost { return measure(ours) }, func() cost { return measure(peers[0]) })
+	best := fastest(r.turns, func() cost { return measure(ours) }, func() cost { return measure(peers[0]) })
 	title := r.title + "copy of " + amount(rows) + " rows"
 	compare(title, rows, peers[0].name, best[1], best[0])
 	for _, peer := range peers[1:] {
@@ -72,13 +72,13 @@ func subscribe(source, sink *database, table string) {
 func (r race) catchUp(changes int, change func() string) {
 	var last, want string
 	// A sink is used up by a round, so each is made beforehand.
-	ours := inAdvance(rounds, func() func() cost {
+	ours := inAdvance(r.turns, func() func() cost {
 		sink := r.sink()
 		file := r.pipeline(r.toSource(r.source), r.toSink(sink), "")
 		r.bench.catchUp(file)
 		return func() cost { return sink.judge(want, func() cost { return r.bench.catchUp(file) }) }
 	})
-	theirs := inAdvance(rounds, func() func() cost {
+	theirs := inAdvance(r.turns, func() func() cost {
 		sink := r.sink()
 		r.run(0, r.command("bash", "-o", "pipefail", "-c", `"$0" -s -t orders "$1" | "$2" -q "$3"`,
 			filepath.Join(sink.Bin, "pg_dump"), r.source.url(), filepath.Join(sink.Bin, "psql"), sink.url()))
@@ -100,7 +100,7 @@ func (r race) catchUp(changes int, change func() string) {
 	last = change()
 	r.source.exec("CHECKPOINT")
 	want = r.source.digest("orders")
-	best := fastest(rounds, ours, theirs)
+	best := fastest(r.turns, ours, theirs)
 	compare(r.title+"catch-up on "+amount(changes)+" changes", changes, "logical replication", best[1], best[0])
 }
 
