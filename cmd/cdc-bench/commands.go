@@ -8,8 +8,10 @@ import (
 // commands times the commands that people wait for, on a pipeline of 100 small tables.
 func commands(b *bench) {
 	source, sink := b.postgresOrders(100), b.create(b.postgres())
+	const wholeRows = " REPLICA IDENTITY FULL" // which Flink CDC needs
+	source.exec("ALTER TABLE orders" + wholeRows)
 	for i := 1; i < b.size(100); i++ {
-		source.exec(fmt.Sprintf("CREATE TABLE t%[1]d (LIKE orders INCLUDING ALL); INSERT INTO t%[1]d SELECT * FROM orders", i))
+		source.exec(fmt.Sprintf("CREATE TABLE t%[1]d (LIKE orders INCLUDING ALL); INSERT INTO t%[1]d SELECT * FROM orders; ALTER TABLE t%[1]d"+wholeRows, i))
 	}
 	file, dir := b.pipeline(source, sink, ""), b.scratch()
 	report("cdc run, first start", "cdc", 0, b.catchUp(file), "")

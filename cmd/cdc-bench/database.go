@@ -122,11 +122,14 @@ func (d *database) block() string {
 // pipelineInto is pipeline with the lines of any sink.
 func (b *bench) pipelineInto(from *database, sink, more string) string {
 	name := b.name()
-	source := from.block() + "  tables: " + from.name + ".\\.*\n"
-	if from.Kind == "postgres" {
-		source = from.block() + "  tables: " + from.name + ".public.\\.*\n  slot.name: " + name + "\n"
+	return b.pipelineFile(name, from.sourceBlock(name), sink, more)
+}
+
+func (d *database) sourceBlock(pipeline string) string {
+	if d.Kind == "postgres" {
+		return d.block() + "  tables: " + d.name + ".public.\\.*\n  slot.name: " + pipeline + "\n"
 	}
-	return b.pipelineFile(name, source, sink, more)
+	return d.block() + "  tables: " + d.name + ".\\.*\n"
 }
 
 func (b *bench) pipelineFile(name, source, sink, more string) string {

@@ -25,10 +25,12 @@ func againstFlinkCDC(b *bench) {
 	broker := b.server("kafka").Addr()
 	// At least once, so that no record waits for a checkpoint and no transaction marker is counted.
 	into := func(t *topic) string {
+		// Flink CDC pauses at each chunk, so with its default of 8,096 rows it leaves the machine idle.
+		name, chunks := b.name(), "  scan.incremental.snapshot.chunk.size: 100000\n"
 		sink := fmt.Sprintf("  type: kafka\n  properties.bootstrap.servers: %s\n  topic: %s\n  sink.delivery-guarantee: at-least-once\n"+
 			"  properties.compression.type: snappy\n  properties.batch.size: 1000000\n  properties.linger.ms: 50\n", broker, t.name)
 		// Flink CDC turns from the copy to the log after a checkpoint.
-		return b.pipelineInto(source, sink, "  parallelism: 2\n  execution.checkpointing.interval: 2s\n")
+		return b.pipelineFile(name, source.sourceBlock(name)+chunks, sink, "  parallelism: 2\n  execution.checkpointing.interval: 2s\n")
 	}
 	ours, theirs := b.topic(broker, b.name()), b.topic(broker, b.name())
 	file := into(ours)

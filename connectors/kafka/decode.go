@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"math"
 	"math/big"
 	"regexp"
@@ -123,6 +122,9 @@ func (s *style) parseDecimal(t *change.Type, value raw) (change.Value, error) {
 	case value[0] == '"' && s.binaryDecimals && string(text) != "NaN":
 		text = parseUnscaled(text, t.Scale)
 	}
+	if isSpelledOut(text, t.Scale) {
+		return change.BytesValue(text), nil
+	}
 	var d apd.Decimal
 	if _, _, err := d.SetString(string(text)); err != nil {
 		return change.Value{}, err
@@ -135,6 +137,21 @@ func (s *style) parseDecimal(t *change.Type, value raw) (change.Value, error) {
 		digits = append(digits, bytes.Repeat([]byte{'0'}, missing)...)
 	}
 	return change.BytesValue(digits), nil
+}
+
+// isSpelledOut reports whether a number is in plain digits, with no zero to spare in front and none missing behind.
+func isSpelledOut(text []byte, scale int) bool {
+	whole, fraction, dot := bytes.Cut(bytes.TrimPrefix(text, []byte{'-'}), []byte{'.'})
+	return len(whole) > 0 && countDigits(whole) == len(whole) && (whole[0] != '0' || len(whole) == 1) &&
+		countDigits(fraction) == len(fraction) && len(fraction) >= scale && dot == (len(fraction) > 0)
+}
+
+// countDigits returns how many digits text starts with.
+func countDigits(text []byte) (n int) {
+	for n < len(text) && text[n]-'0' <= 9 {
+		n++
+	}
+	return n
 }
 
 // infinities are the counts that Debezium writes for Postgres's infinite timestamps, in two spellings, and dates.
@@ -159,21 +176,23 @@ func parseCount(t *change.Type, text []byte) (change.Value, error) {
 }
 
 // Package time reads neither years outside 0 to 9999 nor hours past 23.
-var (
-	clockText = regexp.MustCompile(`^(-?\d+):(\d\d):(\d\d(?:\.\d+)?)$`)
-	yearText  = regexp.MustCompile(`^[-+]?\d{4,}`)
-)
+var clockText = regexp.MustCompile(`^(-?\d+):(\d\d):(\d\d(?:\.\d+)?)$`)
 
 func parseTemporal(k change.Kind, text []byte) (change.Value, error) {
 	if k == change.Time {
 		d, err := time.ParseDuration(string(clockText.ReplaceAll(text, []byte("${1}h${2}m${3}s"))))
 		return change.IntValue(int64(d)), err
 	}
-	digits := yearText.Find(text)
-	year, err := strconv.Atoi(string(digits))
+	unsigned := bytes.TrimLeft(text, "+-")
+	digits := countDigits(unsigned)
+	year, err := strconv.Atoi(string(text[:len(text)-len(unsigned)+digits]))
 	// The calendar repeats every 400 years.
 	near := 2000 + year%400
-	stamp := bytes.Replace(fmt.Appendf(nil, "%d%s", near, text[len(digits):]), []byte{' '}, []byte{'T'}, 1)
+	var room [40]byte
+	stamp := append(strconv.AppendInt(room[:0], int64(near), 10), unsigned[digits:]...)
+	if space := bytes.IndexByte(stamp, ' '); space >= 0 {
+		stamp[space] = 'T'
+	}
 	switch k {
 	case change.Date:
 		stamp = append(stamp, "T00:00:00Z"...)
@@ -181,7 +200,7 @@ func parseTemporal(k change.Kind, text []byte) (change.Value, error) {
 		stamp = append(stamp, 'Z')
 	}
 	at, parseErr := time.Parse(time.RFC3339Nano, string(stamp))
-	if err != nil || parseErr != nil {
+	if digits < 4 || err != nil || parseErr != nil {
 		return change.BytesValue(text), nil //nolint:nilerr // it is on no calendar
 	}
 	v := change.TimeValue(at)

@@ -44,11 +44,7 @@ func cutValue(b []byte) (value raw, rest []byte) {
 	for i := 0; i < len(b); i++ {
 		switch c := b[i]; {
 		case c == '"':
-			for i++; b[i] != '"'; i++ {
-				if b[i] == '\\' {
-					i++
-				}
-			}
+			i += closingQuote(b[i:])
 		case c == '{' || c == '[':
 			depth++
 		case depth == 0 && (c == '}' || c == ']' || c == ',' || c <= ' '):
@@ -63,6 +59,18 @@ func cutValue(b []byte) (value raw, rest []byte) {
 		}
 	}
 	return b, nil
+}
+
+// closingQuote returns where the string at the start of b ends.
+func closingQuote(b []byte) (end int) {
+	for escaped := true; escaped; {
+		end += 1 + bytes.IndexByte(b[end+1:], '"')
+		escaped = false
+		for i := end - 1; b[i] == '\\'; i-- {
+			escaped = !escaped
+		}
+	}
+	return end
 }
 
 // items yields the elements of a list.

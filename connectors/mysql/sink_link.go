@@ -17,6 +17,8 @@ import (
 const (
 	// statementSize keeps a statement's parse tree in the server's cache; ten times more is slower by half.
 	statementSize = 64 << 10
+	// flushSize is how many bytes of statements a transaction puts off.
+	flushSize = 1 << 20
 	// packetSpare is the room left in a packet for the commands around rows.
 	packetSpare = 8 << 10
 	// mostUnread keeps the answers that wait to be read within any socket's buffer.
@@ -68,8 +70,6 @@ func (l *sinkLink) Fence() {
 	l.Command("SET sql_big_selects = (SELECT 2 - COUNT(*)" + l.owner.mine + " LOCK IN SHARE MODE)")
 	l.queue[len(l.queue)-1].fence = true
 }
-
-func (l *sinkLink) Queued() int { return len(l.packet) }
 
 func (l *sinkLink) Explain(ctx context.Context, err error) error { return l.owner.takenOver(ctx, err) }
 
@@ -160,7 +160,7 @@ func (l *sinkLink) room(ctx context.Context, size int) error {
 	switch {
 	case size > l.limit:
 		return &connect.Rejected{Reason: fmt.Sprintf("the row needs a max_allowed_packet of at least %d at the sink", size+packetSpare)}
-	case len(l.packet)+size > l.limit || sqlsink.Full(l):
+	case len(l.packet)+size > l.limit || len(l.packet) >= flushSize:
 		return l.Flush(ctx)
 	default:
 		return nil

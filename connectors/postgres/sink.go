@@ -121,7 +121,7 @@ func (s *sink) Post(ctx context.Context, pipeline string, records []connect.Reco
 		return err
 	}
 	batch := new(pgx.Batch) // a batch is one transaction
-	batch.Queue(durableSQL, true)
+	batch.Queue(durableSQL(true))
 	for _, r := range records {
 		if r.Value == nil {
 			batch.Queue("DELETE FROM _cdc.records WHERE pipeline = $1 AND name = $2", pipeline, r.Key)
@@ -132,9 +132,12 @@ func (s *sink) Post(ctx context.Context, pipeline string, records []connect.Reco
 	return s.classify(s.db.pool.SendBatch(ctx, batch).Close(), sqlsink.RecordTable.ID)
 }
 
+// durableSQL overrides a default that would acknowledge a commit early, and keeps a stricter one.
+func durableSQL(local bool) string {
+	return fmt.Sprintf("SELECT set_config('synchronous_commit', 'on', %t) WHERE current_setting('synchronous_commit') IN ('off', 'local')", local)
+}
+
 const (
-	// durableSQL overrides a default that would acknowledge a commit early, and keeps a stricter one.
-	durableSQL = "SELECT set_config('synchronous_commit', 'on', $1) WHERE current_setting('synchronous_commit') IN ('off', 'local')"
 	// oneCreator takes turns, because IF NOT EXISTS fails when two sessions race.
 	oneCreator = "SELECT pg_advisory_xact_lock(1667523328, 0); "
 

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"cdc/connectors/sqlsink"
 	"cdc/pipeline/change"
@@ -17,7 +16,7 @@ import (
 )
 
 const (
-	// copyRows is how many inserts are worth the extra round trip of a COPY.
+	// copyRows is how many inserts are worth the setting up of a COPY.
 	copyRows = 400
 	// statementSize is about how many bytes of rows one statement carries.
 	statementSize = 256 << 10
@@ -34,11 +33,12 @@ var allBinary = []int16{pgx.BinaryFormatCode}
 type sinkLink struct {
 	owner    *sinkOwner
 	conn     *pgx.Conn
+	pipe     pipe
 	prepared map[string]string // statement names by their SQL
 	named    int
 
-	queue  []queued
-	data   []byte   // of the queued parameters
+	queue  []queued // since the last Flush
+	data   []byte   // the rows of one message
 	params [][]byte // views of data, or of what it was before it grew
 	sorter sqlsink.Sorter
 	tables []*sinkTable
@@ -47,18 +47,27 @@ type sinkLink struct {
 
 type queued struct {
 	*sinkStatement
-	params [][]byte
 	// fresh says that the statement is prepared in the same round trip.
 	fresh bool
 }
 
 func (l *sinkLink) Command(sql string) {
-	l.queue = append(l.queue, queued{sinkStatement: &sinkStatement{sql: sql, id: sqlsink.RecordTable.ID}})
+	l.execute(&sinkStatement{sql: sql, id: sqlsink.RecordTable.ID}, nil)
+}
+
+func (l *sinkLink) execute(s *sinkStatement, params [][]byte) {
+	name, known := l.prepared[s.sql]
+	if !known {
+		l.named++
+		name = "s" + strconv.Itoa(l.named)
+		l.prepared[s.sql] = name
+		l.pipe.add(&pgproto3.Parse{Name: name, Query: s.sql})
+	}
+	l.pipe.add(&pgproto3.Bind{PreparedStatement: name, ParameterFormatCodes: allBinary, Parameters: params}, &pgproto3.Execute{})
+	l.queue = append(l.queue, queued{s, !known})
 }
 
 func (l *sinkLink) Fence() { l.Command(l.owner.fence) }
-
-func (l *sinkLink) Queued() int { return len(l.data) }
 
 func (l *sinkLink) Explain(ctx context.Context, err error) error { return l.owner.explain(ctx, err) }
 
@@ -77,6 +86,10 @@ func (l *sinkLink) Queue(ctx context.Context, writes []connect.Write) (err error
 func (l *sinkLink) write(ctx context.Context, t *sinkTable, w *connect.Write) error {
 	if err := l.remove(ctx, t, w); err != nil {
 		return err
+	}
+	if t.hasLongKey(w.Inserts) || t.hasLongKey(w.Upserts) || t.hasLongKey(w.Updates) {
+		// It may fit the index only as pglz compresses it.
+		l.Command("SELECT set_config(name, reset_val, true) FROM pg_settings WHERE name = 'default_toast_compression'")
 	}
 	for _, g := range sqlsink.GroupUpdates(w.Table, w.Updates) {
 		if err := l.add(ctx, t.update(g.Set), l.sorter.Sort(w.Table, g.Rows)); err != nil {
@@ -128,68 +141,69 @@ func (l *sinkLink) add(ctx context.Context, s *sinkStatement, rows []change.Row)
 			size += more
 		}
 		l.bind(s, rows[:n])
-		if rows = rows[n:]; sqlsink.Full(l) {
-			if err := l.Flush(ctx); err != nil {
-				return err
-			}
+		if err := l.send(ctx); err != nil {
+			return err
 		}
+		rows = rows[n:]
 	}
 	return nil
 }
 
 func (l *sinkLink) bind(s *sinkStatement, rows []change.Row) {
-	first := len(l.params)
+	data := l.data[:0]
 	for _, c := range s.columns {
-		start := len(l.data)
+		start := len(data)
 		for _, word := range [...]uint32{1, 1, c.wire, uint32(len(rows)), 1} { // dimensions, may hold NULL, type, length, first index
-			l.data = binary.BigEndian.AppendUint32(l.data, word)
+			data = binary.BigEndian.AppendUint32(data, word)
 		}
-		data := l.data
 		for i := range rows {
 			data = c.appendField(data, &rows[i])
 		}
-		l.data = data
-		l.params = append(l.params, l.data[start:])
+		l.params = append(l.params, data[start:])
 	}
-	l.queue = append(l.queue, queued{sinkStatement: s, params: l.params[first:]})
+	l.execute(s, l.params)
+	clear(l.params)
+	l.data, l.params = data, l.params[:0]
+}
+
+// copyIn queues a COPY. It ends it before a row that does not fit, which leaves the connection usable.
+func (l *sinkLink) copyIn(ctx context.Context, t *sinkTable, rows []change.Row) (rejected error) {
+	l.execute(t.copy, nil)
+	l.data = append(l.data[:0], t.copyHeader...)
+	for i := range rows {
+		if _, rejected = checkRow(t.columns, rows[i]); rejected != nil {
+			break
+		}
+		if l.data = t.appendCopied(l.data, &rows[i]); len(l.data) >= sendSize {
+			l.pipe.add(&pgproto3.CopyData{Data: l.data})
+			l.data = l.data[:0]
+			if err := l.send(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	l.pipe.add(&pgproto3.CopyData{Data: append(l.data, t.copyTrailer...)}, &pgproto3.CopyDone{})
+	return rejected
+}
+
+// send passes on what is queued, if that is enough. It waits only to learn why the server has stopped taking it.
+func (l *sinkLink) send(ctx context.Context) error {
+	if len(l.pipe.out) < sendSize || l.pipe.send(ctx) {
+		return nil
+	}
+	return l.Flush(ctx)
 }
 
 func (l *sinkLink) Flush(ctx context.Context) error {
 	if len(l.queue) == 0 {
 		return nil
 	}
-	defer l.reset()
-	p := l.conn.PgConn().StartPipeline(ctx)
-	for i := range l.queue {
-		q := &l.queue[i]
-		name, known := l.prepared[q.sql]
-		if !known {
-			l.named++
-			name = "s" + strconv.Itoa(l.named)
-			l.prepared[q.sql], q.fresh = name, true
-			p.SendPrepare(name, q.sql, nil)
-		}
-		p.SendQueryPrepared(name, q.params, allBinary, nil)
+	o := l.pipe.finish(ctx)
+	defer l.reset(o.done)
+	if o.err == nil {
+		return nil
 	}
-	err, done := p.Sync(), 0
-	for err == nil && done < len(l.queue) {
-		var result any
-		result, err = p.GetResults()
-		if rows, ok := result.(*pgconn.ResultReader); ok && err == nil {
-			if _, err = rows.Close(); err == nil {
-				done++
-			}
-		}
-	}
-	if closeErr := p.Close(); err == nil {
-		return closeErr
-	}
-	for _, q := range l.queue[done:] {
-		if q.fresh {
-			delete(l.prepared, q.sql)
-		}
-	}
-	return l.classify(err, l.queue[done].sinkStatement)
+	return l.classify(o.err, l.queue[min(o.done, len(l.queue)-1)].sinkStatement)
 }
 
 func (l *sinkLink) classify(err error, s *sinkStatement) error {
@@ -203,47 +217,29 @@ func (l *sinkLink) classify(err error, s *sinkStatement) error {
 	}
 }
 
-func (l *sinkLink) reset() {
-	clear(l.params)
+// reset empties the queue, of which the first few have run.
+func (l *sinkLink) reset(done int) {
+	for _, q := range l.queue[done:] {
+		if q.fresh {
+			delete(l.prepared, q.sql)
+		}
+	}
 	clear(l.queue)
-	l.queue, l.params, l.data = l.queue[:0], l.params[:0], l.data[:0]
-	if cap(l.data) > 32*statementSize { // one giant row must not pin its memory
+	if l.queue = l.queue[:0]; cap(l.data) > 32*statementSize { // one giant row must not pin its memory
 		l.data = nil
 	}
 }
 
-// copyIn sends rows by COPY. Commands that wait, such as BEGIN, go in the same round trip.
-func (l *sinkLink) copyIn(ctx context.Context, t *sinkTable, rows []change.Row) error {
-	if len(l.params) > 0 {
-		if err := l.Flush(ctx); err != nil {
-			return err
-		}
-	}
-	var sql strings.Builder
-	for _, q := range l.queue {
-		sql.WriteString(q.sql + "; ")
-	}
-	defer l.reset()
-	stream := &copyStream{table: t, rows: rows, buffer: l.data}
-	if t.binary {
-		stream.buffer = append(stream.buffer, "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00"...)
-	}
-	_, err := l.conn.PgConn().CopyFrom(ctx, stream, sql.String()+t.copy)
-	l.data = stream.buffer
-	if stream.rejected != nil && sqlState(err) == "57014" { // the server's answer to giving up
-		return stream.rejected
-	}
-	return l.classify(err, t.insert)
-}
-
 func (l *sinkLink) Release() {
-	l.reset()
-	if !l.conn.IsClosed() && l.conn.PgConn().TxStatus() != 'I' {
+	l.pipe.drop()
+	l.reset(0)
+	usable := func() bool { return l.pipe.broken == nil && !l.conn.IsClosed() }
+	if usable() && l.conn.PgConn().TxStatus() != 'I' {
 		ctx, cancel := context.WithTimeout(context.Background(), sqlsink.Grace)
 		defer cancel()
 		_, _ = l.conn.Exec(ctx, "ROLLBACK") // judged by the status below
 	}
-	if l.conn.IsClosed() || l.conn.PgConn().TxStatus() != 'I' || len(l.prepared) > mostPrepared {
+	if !usable() || l.conn.PgConn().TxStatus() != 'I' || len(l.prepared) > mostPrepared {
 		l.Close()
 		return
 	}

@@ -77,7 +77,7 @@ func (o *sinkOwner) takeOver(ctx context.Context) error {
 	o.fence = fmt.Sprintf("SELECT 1 / count(*) FROM (SELECT FROM _cdc.owners WHERE pipeline = %s AND token = %d FOR SHARE) mine", literal(o.pipeline), token)
 	o.endWriters(ctx)
 	batch := new(pgx.Batch)
-	batch.Queue(durableSQL, true)
+	batch.Queue(durableSQL(true))
 	batch.Queue(`INSERT INTO _cdc.owners AS o VALUES ($1, 1, $2) ON CONFLICT (pipeline) DO UPDATE SET epoch = o.epoch + 1, token = $2 RETURNING epoch`,
 		o.pipeline, token).QueryRow(func(row pgx.Row) error { return row.Scan(&o.epoch) })
 	if err := o.db.pool.SendBatch(ctx, batch).Close(); err != nil {
@@ -116,6 +116,10 @@ func (o *sinkOwner) Begin(ctx context.Context) (connect.Tx, error) {
 // indexPlans keeps a cached plan on the primary key even if it was made while the table was empty.
 const indexPlans = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; "
 
+// quickCompression spares large values the slow pglz, unless someone has chosen it.
+const quickCompression = `SELECT set_config(name, 'lz4', false) FROM pg_settings
+WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY (enumvals); `
+
 func (o *sinkOwner) link(ctx context.Context) (*sinkLink, error) {
 	if link, ok := o.idle.Take(); ok {
 		return link, nil
@@ -124,18 +128,12 @@ func (o *sinkOwner) link(ctx context.Context) (*sinkLink, error) {
 	if err != nil {
 		return nil, err
 	}
-	link := &sinkLink{owner: o, conn: conn, prepared: map[string]string{}}
-	_, err = conn.Exec(ctx, fmt.Sprintf("%s%sSET client_min_messages = error; SELECT pg_advisory_lock_shared(%d)", deadHost, indexPlans, writerLock(o.pipeline)))
-	if err == nil {
-		_, err = conn.Exec(ctx, durableSQL, false)
-	}
-	if err == nil {
-		link.Fence()
-		err = link.Flush(ctx)
-	}
+	link := &sinkLink{owner: o, conn: conn, pipe: pipe{conn: conn.PgConn()}, prepared: map[string]string{}}
+	_, err = conn.Exec(ctx, fmt.Sprintf("%s%s%sSET client_min_messages = error; %s; SELECT pg_advisory_lock_shared(%d); %s",
+		deadHost, indexPlans, quickCompression, durableSQL(false), writerLock(o.pipeline), o.fence))
 	if err != nil {
 		link.Close()
-		return nil, err
+		return nil, link.classify(err, &sinkStatement{sql: o.fence, id: sqlsink.RecordTable.ID})
 	}
 	return link, nil
 }

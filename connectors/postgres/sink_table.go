@@ -3,7 +3,6 @@ package postgres
 import (
 	"encoding/binary"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -26,12 +25,13 @@ type sinkTable struct {
 	to                     *relation
 	columns                []*sinkColumn
 	insert, upsert, remove *sinkStatement
-	copy                   string
-	binary                 bool // of the COPY
+	copy                   *sinkStatement
+	// The binary form of COPY has these around its rows, and the text form nothing.
+	copyHeader, copyTrailer string
 }
 
 func (s *sink) newTable(table *change.Table, to *relation) (*sinkTable, error) {
-	t := &sinkTable{table: table, to: to, binary: true}
+	t := &sinkTable{table: table, to: to}
 	for i, c := range table.Columns {
 		a, ok := to.column(c.Name)
 		if !ok {
@@ -39,15 +39,17 @@ func (s *sink) newTable(table *change.Table, to *relation) (*sinkTable, error) {
 		}
 		column := newSinkColumn(i, c, to.types.base(a.Type))
 		column.finite = s.db.version < 140000
-		t.columns, t.binary = append(t.columns, column), t.binary && column.copies
+		t.columns = append(t.columns, column)
 	}
 	all := sqlsink.All(table)
 	target := to.quoted() + " (" + sqlsink.Join(all, ", ", t.name) + ")"
-	if t.copy = "COPY " + target + " FROM STDIN"; t.binary {
-		t.copy += " (FORMAT binary)"
+	t.copy = t.statement(nil, "COPY "+target+" FROM STDIN")
+	if !slices.ContainsFunc(t.columns, func(c *sinkColumn) bool { return !c.copies }) {
+		t.copy.sql += " (FORMAT binary)"
+		t.copyHeader, t.copyTrailer = "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00", "\xff\xff"
 	}
 	t.insert = t.statement(all, "INSERT INTO "+target+" OVERRIDING SYSTEM VALUE SELECT "+sqlsink.Join(all, ", ", t.value)+" FROM "+t.unnest(all))
-	t.insert.inserts = len(table.Key) > 0
+	t.insert.inserts, t.copy.inserts = len(table.Key) > 0, len(table.Key) > 0
 	if len(table.Key) == 0 {
 		t.upsert, t.remove = t.insert, t.removeTwins(all)
 		return t, nil
@@ -114,69 +116,65 @@ DELETE FROM %[1]s t WHERE t.ctid = ANY (ARRAY(SELECT place FROM gone)) AND (t.ta
 		t.to.only(), given, t.unnest(all), stored, likely))
 }
 
-// copyStream encodes rows as COPY asks for them, so the server works on some while the next are made.
-type copyStream struct {
-	table    *sinkTable
-	rows     []change.Row
-	buffer   []byte
-	sent     int
-	text     []byte
-	rejected error
-}
-
-func (s *copyStream) Read(p []byte) (int, error) {
-	if len(s.buffer)-s.sent < len(p) {
-		s.buffer, s.sent = s.buffer[:copy(s.buffer, s.buffer[s.sent:])], 0
-	}
-	for ; len(s.buffer)-s.sent < len(p) && len(s.rows) > 0; s.rows = s.rows[1:] {
-		if _, s.rejected = checkRow(s.table.columns, s.rows[0]); s.rejected != nil {
-			return 0, s.rejected
+// hasLongKey reports whether some row's key comes near the size of an index entry.
+func (t *sinkTable) hasLongKey(rows []change.Row) bool {
+	const long = 2000
+	for i := range rows {
+		size := 0
+		for _, k := range t.table.Key {
+			_, text, _, _, _ := rows[i].Parts(k)
+			size += len(text)
 		}
-		if s.table.binary {
-			s.appendBinary(s.rows[0])
-		} else {
-			s.appendLine(s.rows[0])
+		if size > long {
+			return true
 		}
 	}
-	if s.sent == len(s.buffer) {
-		return 0, io.EOF
-	}
-	n := copy(p, s.buffer[s.sent:])
-	s.sent += n
-	return n, nil
+	return false
 }
 
-func (s *copyStream) appendBinary(r change.Row) {
-	buffer := binary.BigEndian.AppendUint16(s.buffer, uint16(len(s.table.columns)))
-	for _, c := range s.table.columns {
-		buffer = c.appendField(buffer, &r)
+// appendCopied appends a checked row as the table's COPY takes it.
+func (t *sinkTable) appendCopied(dst []byte, r *change.Row) []byte {
+	if t.copyHeader == "" {
+		return t.appendLine(dst, r)
 	}
-	if len(s.rows) == 1 {
-		buffer = append(buffer, 0xff, 0xff)
+	dst = binary.BigEndian.AppendUint16(dst, uint16(len(t.columns)))
+	for _, c := range t.columns {
+		dst = c.appendField(dst, r)
 	}
-	s.buffer = buffer
+	return dst
 }
 
 var copyEscapes = [256]byte{'\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
 
-func (s *copyStream) appendLine(r change.Row) {
-	buffer := s.buffer
-	for i, c := range s.table.columns {
-		v := r.At(i)
-		if v.Tag == change.Null {
-			buffer = append(buffer, "\\N\t"...)
-			continue
+func (t *sinkTable) appendLine(dst []byte, r *change.Row) []byte {
+	for i, c := range t.columns {
+		if v := r.At(i); v.Tag == change.Null {
+			dst = append(dst, `\N`...)
+		} else {
+			dst = escapeFrom(appendText(dst, c.Type, v), len(dst))
 		}
-		s.text = appendText(s.text[:0], c.Type, v)
-		for _, b := range s.text {
-			if escape := copyEscapes[b]; escape != 0 {
-				buffer = append(buffer, '\\', escape)
-			} else {
-				buffer = append(buffer, b)
-			}
-		}
-		buffer = append(buffer, '\t')
+		dst = append(dst, '\t')
 	}
-	buffer[len(buffer)-1] = '\n'
-	s.buffer = buffer
+	dst[len(dst)-1] = '\n'
+	return dst
+}
+
+// escapeFrom escapes the end of a line in place, from the back.
+func escapeFrom(line []byte, start int) []byte {
+	end := len(line)
+	for _, b := range line[start:] {
+		if copyEscapes[b] != 0 {
+			line = append(line, 0)
+		}
+	}
+	for to := len(line); to > end; {
+		end, to = end-1, to-1
+		if b := line[end]; copyEscapes[b] == 0 {
+			line[to] = b
+		} else {
+			to--
+			line[to], line[to+1] = '\\', copyEscapes[b]
+		}
+	}
+	return line
 }

@@ -17,8 +17,6 @@ const (
 	ControlSchema = "_cdc"
 	// Grace is how long a dying owner gets to let go of its lock.
 	Grace = 3 * time.Second
-	// flushSize is how many bytes of statements a transaction puts off.
-	flushSize = 1 << 20
 )
 
 // RecordTable is the shape of the control table that holds checkpoints.
@@ -36,13 +34,11 @@ var RecordTable = &change.Table{
 type Link interface {
 	// Command queues a statement that has no values.
 	Command(sql string)
-	// Queue queues a write, and may send what is queued.
+	// Queue queues a write, and sends what is queued as that grows.
 	Queue(ctx context.Context, writes []connect.Write) error
 	// Fence queues a statement that locks the epoch, and fails as ErrFenced if it has moved.
 	Fence()
-	// Queued returns the bytes waiting.
-	Queued() int
-	// Flush sends the queue in one round trip. Nothing runs after a statement that fails.
+	// Flush sends the rest of the queue and waits for all of it. Nothing commits after a statement that fails.
 	Flush(ctx context.Context) error
 	// Release drops the queue, rolls back what is open and gives the connection back.
 	Release()
@@ -70,15 +66,16 @@ func (tx *Tx) Write(ctx context.Context, writes []connect.Write) error {
 	if tx.failed != nil {
 		return tx.failed
 	}
-	err := tx.link.Queue(ctx, writes)
-	if err == nil && Full(tx.link) {
-		err = tx.link.Flush(ctx)
-	}
-	return tx.fail(ctx, err)
+	return tx.fail(ctx, tx.link.Queue(ctx, writes))
 }
 
-// Full reports whether a link has put off as much as it should.
-func Full(link Link) bool { return link.Queued() >= flushSize }
+// Flush implements connect.Flusher.
+func (tx *Tx) Flush(ctx context.Context) error {
+	if tx.failed != nil {
+		return tx.failed
+	}
+	return tx.fail(ctx, tx.link.Flush(ctx))
+}
 
 // Try implements connect.Tx.
 func (tx *Tx) Try(ctx context.Context, w connect.Write) error {

@@ -86,7 +86,7 @@ type Exact interface {
 // What it writes later must then prevail, and rows without a key must still count exactly once.
 type Tx interface {
 	// Write applies the writes in order. Their rows are not used after it returns.
-	// A sink may put small writes off until Commit, and report their errors there.
+	// A sink may put writes off until Commit, and report their errors there.
 	// A table that has vanished is a Problem.
 	Write(ctx context.Context, writes []Write) error
 
@@ -101,6 +101,11 @@ type Tx interface {
 
 	// Rollback abandons the transaction. After Commit it does nothing.
 	Rollback()
+}
+
+// Flusher is a Tx that can be told to finish the writes that it has put off, and report their errors.
+type Flusher interface {
+	Flush(ctx context.Context) error
 }
 
 // Write is the net change to one table. A key is in at most one list, once, so

@@ -117,6 +117,9 @@ func (r *run) write(tx connect.Tx, writes []connect.Write, commit bool, records 
 	} else if len(writes) > 0 {
 		err = tx.Write(ctx, writes)
 	}
+	if flusher, ok := tx.(connect.Flusher); ok && err == nil && !commit {
+		err = flusher.Flush(ctx)
+	}
 	if err != nil || !commit {
 		return tx, err
 	}

@@ -86,6 +86,11 @@ func (d *document) object() uint64 {
 }
 
 func (d *document) quoted() uint64 {
+	if end := 1 + bytes.IndexByte(d.src[1:], '"'); bytes.IndexByte(d.src[:end], '\\') < 0 {
+		plain := d.src[:end]
+		d.src = d.src[end+1:]
+		return maphash.Bytes(seed, plain)
+	}
 	text, src := d.text[:0], d.src[1:]
 	text = append(text, '"')
 	for src[0] != '"' {
