@@ -250,7 +250,7 @@ func (l *sinkLink) talk(ctx context.Context, exchange func() error) error {
 	stop := l.conn.Watch(ctx)
 	err := exchange()
 	if !stop() {
-		err = context.Cause(ctx)
+		err = ctx.Err() // its cause may be about another writer's rows
 	} else if sqlsink.AboutRows(err) {
 		return err
 	}

@@ -32,6 +32,8 @@ type relation struct {
 	types typeSet
 	// Loose says that some column's collation takes different texts for one.
 	Loose bool
+	// Indexed says that it, or a partition, may have an index other than its primary key.
+	Indexed bool
 }
 
 // identity is how the log names a table's rows.
@@ -97,6 +99,7 @@ SELECT json_build_object('oid', c.oid::int8, 'schema', n.nspname, 'name', c.reln
   'readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
   'owned', pg_has_role(c.relowner, 'USAGE'), 'hidden', row_security_active(c.oid),
   'loose', EXISTS (SELECT FROM pg_attribute JOIN pg_collation k ON k.oid = attcollation WHERE attrelid = c.oid AND NOT collisdeterministic),
+  'indexed', c.relkind = 'p' OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND NOT indisprimary),
   'primary', (` + keyColumns + ` AND i.indisprimary), ` + identityOf + `,
   'columns', (SELECT json_agg(json_build_object('id', attnum, 'name', attname, 'version', a.xmin::text, 'notNull', attnotnull,
       'type', json_build_object('oid', atttypid::int8, 'mod', atttypmod), 'generated', attgenerated::text,

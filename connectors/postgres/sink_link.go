@@ -87,8 +87,8 @@ func (l *sinkLink) write(ctx context.Context, t *sinkTable, w *connect.Write) er
 	if err := l.remove(ctx, t, w); err != nil {
 		return err
 	}
-	if t.hasLongKey(w.Inserts) || t.hasLongKey(w.Upserts) || t.hasLongKey(w.Updates) {
-		// It may fit the index only as pglz compresses it.
+	if t.strainsIndex(w.Inserts) || t.strainsIndex(w.Upserts) || t.strainsIndex(w.Updates) || t.to.Indexed && len(w.Updates) > 0 {
+		// An entry may fit only as pglz compresses it. That of a partial update has values that are not in hand.
 		l.Command("SELECT set_config(name, reset_val, true) FROM pg_settings WHERE name = 'default_toast_compression'")
 	}
 	for _, g := range sqlsink.GroupUpdates(w.Table, w.Updates) {
@@ -239,7 +239,7 @@ func (l *sinkLink) Release() {
 		defer cancel()
 		_, _ = l.conn.Exec(ctx, "ROLLBACK") // judged by the status below
 	}
-	if !usable() || l.conn.PgConn().TxStatus() != 'I' || len(l.prepared) > mostPrepared {
+	if !usable() || l.conn.PgConn().TxStatus() != 'I' || l.named > mostPrepared {
 		l.Close()
 		return
 	}

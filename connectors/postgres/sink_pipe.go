@@ -37,6 +37,8 @@ type pipe struct {
 type outcome struct {
 	done int
 	err  error
+	// lost is why the answers broke off.
+	lost error
 }
 
 func (p *pipe) add(messages ...pgproto3.FrontendMessage) {
@@ -79,14 +81,14 @@ func (p *pipe) drop() {
 	}
 }
 
-// watched runs f, which ctx interrupts.
+// watched runs f, which ctx interrupts. The cause of that is left out, since it may be about another writer's rows.
 func (p *pipe) watched(ctx context.Context, f func()) {
-	if p.broken = cmp.Or(p.broken, context.Cause(ctx)); p.broken != nil {
+	if p.broken = cmp.Or(p.broken, ctx.Err()); p.broken != nil {
 		return
 	}
 	stop := context.AfterFunc(ctx, p.cut)
 	if f(); !stop() {
-		p.broken = context.Cause(ctx)
+		p.broken = ctx.Err()
 	}
 }
 
@@ -111,6 +113,9 @@ func (p *pipe) await() outcome {
 	o := <-p.answer
 	p.answer = nil
 	p.refused.Store(false)
+	if p.broken == nil || sqlState(o.lost) != "" { // a server's last words say more than a failed write
+		p.broken = o.lost
+	}
 	return o
 }
 
@@ -121,7 +126,7 @@ func (p *pipe) read(answer chan<- outcome) {
 	for {
 		message, err := p.conn.ReceiveMessage(context.Background())
 		if err != nil {
-			o.err = err
+			o.lost = err
 			p.refused.Store(true)
 			_ = p.conn.Conn().Close()
 			return

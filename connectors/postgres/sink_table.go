@@ -26,6 +26,8 @@ type sinkTable struct {
 	columns                []*sinkColumn
 	insert, upsert, remove *sinkStatement
 	copy                   *sinkStatement
+	// indexed lists the columns that may be in an index.
+	indexed []int
 	// The binary form of COPY has these around its rows, and the text form nothing.
 	copyHeader, copyTrailer string
 }
@@ -42,6 +44,9 @@ func (s *sink) newTable(table *change.Table, to *relation) (*sinkTable, error) {
 		t.columns = append(t.columns, column)
 	}
 	all := sqlsink.All(table)
+	if t.indexed = table.Key; to.Indexed {
+		t.indexed = all
+	}
 	target := to.quoted() + " (" + sqlsink.Join(all, ", ", t.name) + ")"
 	t.copy = t.statement(nil, "COPY "+target+" FROM STDIN")
 	if !slices.ContainsFunc(t.columns, func(c *sinkColumn) bool { return !c.copies }) {
@@ -116,12 +121,12 @@ DELETE FROM %[1]s t WHERE t.ctid = ANY (ARRAY(SELECT place FROM gone)) AND (t.ta
 		t.to.only(), given, t.unnest(all), stored, likely))
 }
 
-// hasLongKey reports whether some row's key comes near the size of an index entry.
-func (t *sinkTable) hasLongKey(rows []change.Row) bool {
+// strainsIndex reports whether some row may make an index entry of nearly the largest size.
+func (t *sinkTable) strainsIndex(rows []change.Row) bool {
 	const long = 2000
 	for i := range rows {
 		size := 0
-		for _, k := range t.table.Key {
+		for _, k := range t.indexed {
 			_, text, _, _, _ := rows[i].Parts(k)
 			size += len(text)
 		}

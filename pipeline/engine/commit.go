@@ -203,7 +203,7 @@ func (r *run) checkpoint(records []connect.Record) []connect.Record {
 
 	h := checkpoint.Head{
 		Format: checkpoint.Format, Epoch: r.owner.Epoch(), Position: r.position,
-		SourceTime: r.sourceTime.UTC(), At: time.Now().UTC(), StandIn: r.cfg.StandIn,
+		SourceTime: r.sourceTime.UTC(), At: time.Now().UTC(), StandIn: r.cfg.StandIn, Busy: r.waits,
 	}
 	for _, t := range r.busy {
 		if !t.settled() {

@@ -3,11 +3,13 @@ package engine
 import (
 	"fmt"
 	"math"
+	"strconv"
 	"sync/atomic"
 	"testing"
 
 	"cdc/connectors/sandbox/sandboxtest"
 	"cdc/pipeline/change"
+	"cdc/pipeline/checkpoint"
 	"cdc/pipeline/connect"
 )
 
@@ -87,4 +89,27 @@ func TestCopyOfDenseUnsignedKeys(t *testing.T) {
 	if copied, _ := r.totals(); copied != 4010 || r.engine.Snapshot().Restarts > 0 {
 		t.Errorf("%d rows; last error %q", copied, r.engine.Snapshot().LastError)
 	}
+}
+
+func TestTablesThatWaitForAReaderAreStillFollowed(t *testing.T) {
+	const tables = 40
+	var setup []string
+	for i := range tables {
+		setup = append(setup, fmt.Sprintf("CREATE TABLE t%[1]d (id int PRIMARY KEY, n int); INSERT INTO t%[1]d SELECT generate_series(1, 10), 0", i))
+	}
+	r := newRig(t, setup...)
+	r.option("parallelism", 1)
+	first := newPause(t)
+	r.onRead = func(connect.Query) { first.hold() }
+	r.start()
+	r.wait(first.held)
+	// In the order of their names, these come last.
+	r.exec("ALTER TABLE t7 ADD note text DEFAULT 'new'", "TRUNCATE t8", "UPDATE t7 SET n = 1 WHERE id = 1", "UPDATE t9 SET id = 11 WHERE id = 1")
+	r.untilMerged(2)
+	r.until("every copy counts as unfinished", func() bool {
+		head, _ := strconv.Atoi(r.ask("SELECT convert_from(value, 'UTF8')::json->>'busy' FROM _cdc.records WHERE name = '" + checkpoint.HeadKey + "'"))
+		return head >= tables-1
+	})
+	first.resume()
+	r.equal()
 }

@@ -102,10 +102,11 @@ func (r *run) readsDone(g *goal) bool {
 func (g *goal) covers(t *table) bool { return g.table == nil || g.table == t }
 
 func (r *run) hasWork(g *goal) bool {
-	return slices.ContainsFunc(r.busy, func(t *table) bool {
+	counts := func(t *table) bool {
 		return g.covers(t) && (t.copy != nil && t.copy.ticket <= g.ticket ||
 			slices.ContainsFunc(t.jobs, func(j *job) bool { return j.ticket <= g.ticket }))
-	})
+	}
+	return slices.ContainsFunc(r.busy, counts) || slices.ContainsFunc(r.line, counts)
 }
 
 // sync calls done, in the merge, with the batch count that covers all the source has committed now.

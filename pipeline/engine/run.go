@@ -41,7 +41,9 @@ type run struct {
 
 	tables map[change.TableID]*table
 	byDef  map[*change.Table]*table
-	busy   []*table // those with work left, oldest first
+	busy   []*table // those with work left, oldest first, less those that wait
+	line   []*table // those whose copies wait, or once waited, for a first reader
+	waits  int      // how many wait
 	flows  uint32   // how many have been made
 
 	// The log.

@@ -28,6 +28,8 @@ type table struct {
 	until    change.Position
 	requests []string
 	listed   bool // in run.busy
+	// inLine says that it is in run.line, and waits that it is there alone.
+	inLine, waits bool
 }
 
 // flow is the path from a source table to one sink table.
@@ -88,14 +90,15 @@ func (r *run) touch(t *table) {
 		return
 	}
 	r.dirty[t] = true
-	if !t.listed {
-		t.listed, r.busy = true, append(r.busy, t)
-	}
+	r.list(t)
 	t.stats.setState(t)
 }
 
 // dropWork abandons a table's reads, queued keys and copy.
 func (r *run) dropWork(t *table) {
+	if t.waits {
+		r.list(t)
+	}
 	r.cancelReads(t)
 	for _, j := range t.jobs {
 		r.retire(j)
@@ -130,33 +133,6 @@ func (r *run) passHeads() {
 }
 
 func (r *run) reached(at change.Position) bool { return r.source.Reached(r.position, at) }
-
-// advanceTables moves each table's work on, the longest waiting first.
-func (r *run) advanceTables() error {
-	if !r.paused.Load() {
-		if err := r.clearForCopies(); err != nil {
-			return err
-		}
-		// Key lists go first: they are short, and their rows are missing until they are read.
-		for _, t := range r.busy {
-			r.advanceJobs(t)
-		}
-		for _, t := range r.busy {
-			if err := r.advanceCopy(t); err != nil {
-				return err
-			}
-		}
-	}
-	copying := false
-	r.busy = slices.DeleteFunc(r.busy, func(t *table) bool {
-		t.listed, copying = !t.settled(), copying || t.copy != nil
-		return !t.listed
-	})
-	if !copying {
-		r.written, r.chunks = nil, nil
-	}
-	return nil
-}
 
 // progress returns a table's record, or nil if it needs none.
 func (t *table) progress() *checkpoint.Progress {
