@@ -23,8 +23,7 @@ func (b *bench) postgres() *sandbox.Server { return b.postgresWith(false) }
 
 func (b *bench) postgresWith(tls bool) *sandbox.Server {
 	return b.start(sandbox.Spec{Kind: "postgres", TLS: tls, Flags: []string{
-		"--shared_buffers=1GB", "--min_wal_size=16GB", "--max_wal_size=16GB", "--checkpoint_timeout=1h",
-		"--autovacuum=off", "--wal_retrieve_retry_interval=10ms",
+		"--shared_buffers=1GB", "--max_wal_size=16GB", "--checkpoint_timeout=1h", "--autovacuum=off", "--wal_retrieve_retry_interval=10ms",
 	}})
 }
 

@@ -23,7 +23,7 @@ func postgresLatency(b *bench) {
 	source, sink := b.create(from), b.create(to)
 	source.exec(ticksTable)
 	sink.exec(ticksTable)
-	subscribe(source, sink, "ticks")
+	subscribe(source, sink, "ticks", true)
 	report(workload, "logical replication", 0, cost{}, b.latency(source, sink, n))
 	sink.exec("DROP SUBSCRIPTION " + sink.name)
 

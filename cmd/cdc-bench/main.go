@@ -53,7 +53,7 @@ func main() {
 	only := flag.String("only", "", "run the workloads whose names match this `regexp`")
 	scale := flag.Float64("scale", 1, "multiply every size by this")
 	// Whoever goes first pays for fresh memory and log files.
-	turns := flag.Uint("turns", 2, "how often cdc and a database's own tool each run; the best counts")
+	turns := flag.Uint("turns", 2, "how often cdc and a database's own replication each catch up; the best counts")
 	binary := flag.String("cdc", "", "the cdc `program` to measure (default: built from this checkout)")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)

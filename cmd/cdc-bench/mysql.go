@@ -29,7 +29,7 @@ func mysqlCopy(b *bench) {
 			return run(sink)
 		}
 	}
-	best := fastest(b.turns, with(func(sink *database) cost { return b.catchUp(b.pipeline(source, sink, "")) }), with(func(sink *database) cost {
+	best := fastest(2, with(func(sink *database) cost { return b.catchUp(b.pipeline(source, sink, "")) }), with(func(sink *database) cost {
 		const login = `--no-defaults -h "$1" -u "$2" --ssl-mode=DISABLED --get-server-public-key`
 		return b.run(0, b.command("bash", "-o", "pipefail", "-c",
 			`MYSQL_PWD=$3 "$0dump" `+login+` -P "$4" --single-transaction "$7" orders | MYSQL_PWD=$5 "$0" `+login+` -P "$6" "$7"`,

@@ -24,13 +24,15 @@ func (b *bench) race(title string, source *database, tls bool) race {
 func postgresCopy(b *bench) {
 	rows := b.size(10_000_000)
 	r := b.race("", b.postgresOrders(rows), false)
-	r.copy(rows, r.dump(), r.sling())
+	copies, sling, sink := r.copy(0), r.sling(), r.sink()
+	r.compareCopy(rows, r.dump(), copies.best[1], copies.best[0])
+	r.compareCopy(rows, sling, sink.judge(copies.digest, func() cost { return sling.run(r.source, sink) }), copies.best[0])
 }
 
 func postgresCatchUp(b *bench) {
 	rows, transactions := b.size(1_000_000), b.size(10_000)
 	r := b.race("", b.postgresOrders(rows), false)
-	r.catchUp(100*transactions, func() string { return fmt.Sprint("id = ", r.source.changeOrders(rows, transactions)) })
+	r.catchUp(r.copy(r.turns), 100*transactions, func() string { return fmt.Sprint("id = ", r.source.changeOrders(rows, transactions)) })
 }
 
 // copier is a tool that copies the table.
@@ -46,70 +48,82 @@ func (r race) dump() copier {
 	}}
 }
 
-func (r race) copy(rows int, peers ...copier) {
-	want := r.source.digest("orders")
-	measure := func(c copier) cost {
-		sink := r.sink()
-		return sink.judge(want, func() cost { return c.run(r.toSource(r.source), r.toSink(sink)) })
-	}
-	ours := copier{run: func(from, to *database) cost { return r.bench.catchUp(r.pipeline(from, to, "")) }}
-	best := fastest(r.turns, func() cost { return measure(ours) }, func() cost { return measure(peers[0]) })
-	title := r.title + "copy of " + amount(rows) + " rows"
-	compare(title, rows, peers[0].name, best[1], best[0])
-	for _, peer := range peers[1:] {
-		compare(title, rows, peer.name, measure(peer), best[0])
-	}
+// copies is the outcome of a race to copy the table. Its pairs have cdc first, and then pg_dump.
+type copies struct {
+	digest string
+	best   []cost
+	kept   [2][]*database
+	files  map[*database]string
 }
 
-// subscribe starts Postgres's own logical replication of a table, and waits for its copy.
-func subscribe(source, sink *database, table string) {
-	source.exec("CREATE PUBLICATION " + sink.name + " FOR TABLE " + table)
-	sink.exec(fmt.Sprintf("CREATE SUBSCRIPTION %s CONNECTION '%s' PUBLICATION %[1]s WITH (binary = true)", sink.name, source.url()))
-	sink.bench.until("the subscription has copied", func() bool { return sink.ask("SELECT srsubstate FROM pg_subscription_rel") == "r" })
-}
-
-// catchUp times a backlog. change makes it, and returns a condition that only its last row meets.
-func (r race) catchUp(changes int, change func() string) {
-	var last, want string
-	// A sink is used up by a round, so each is made beforehand.
-	ours := inAdvance(r.turns, func() func() cost {
-		sink := r.sink()
-		file := r.pipeline(r.toSource(r.source), r.toSink(sink), "")
-		r.bench.catchUp(file)
-		return func() cost { return sink.judge(want, func() cost { return r.bench.catchUp(file) }) }
-	})
-	theirs := inAdvance(r.turns, func() func() cost {
-		sink := r.sink()
-		r.run(0, r.command("bash", "-o", "pipefail", "-c", `"$0" -s -t orders "$1" | "$2" -q "$3"`,
-			filepath.Join(sink.Bin, "pg_dump"), r.source.url(), filepath.Join(sink.Bin, "psql"), sink.url()))
-		// A subscriber has one link, so that crosses whichever distance there is.
-		subscribe(r.toSink(r.toSource(r.source)), sink, "orders")
-		alter := "ALTER SUBSCRIPTION " + sink.name
-		sink.exec(alter + " DISABLE")
+// copy gives each side a turn whose sink is removed, which leaves the next one warm memory and log files. Then
+// come as many turns as sinks are to be kept, and at least one.
+func (r race) copy(keep int) copies {
+	c := copies{digest: r.source.digest("orders"), files: map[*database]string{}}
+	side := func(i int, run func(sink *database) cost) func() cost {
+		turn := 0
 		return func() cost {
-			return sink.judge(want, func() cost {
-				defer sink.exec(alter+" DISABLE", "DROP SUBSCRIPTION "+sink.name)
-				return r.timed(func() {
-					sink.exec(alter + " ENABLE")
-					r.until("the subscription has caught up", func() bool { return sink.ask("SELECT 1 FROM orders WHERE "+last) != "" })
-				})
-			})
+			sink := r.sink()
+			spent := sink.judge(c.digest, func() cost { return run(sink) })
+			if turn++; turn == 1 || keep == 0 {
+				sink.drop()
+			} else {
+				c.kept[i] = append(c.kept[i], sink)
+			}
+			return spent
 		}
-	})
-	r.until("the subscriptions stop", func() bool { return r.source.ask("SELECT count(*) FROM pg_replication_slots WHERE active") == "0" })
-	last = change()
+	}
+	c.best = fastest(1+max(keep, 1), side(0, func(sink *database) cost {
+		c.files[sink] = r.pipeline(r.toSource(r.source), r.toSink(sink), "")
+		return r.bench.catchUp(c.files[sink])
+	}), side(1, func(sink *database) cost { return r.dump().run(r.toSource(r.source), r.toSink(sink)) }))
+	return c
+}
+
+func (r race) compareCopy(rows int, peer copier, theirs, ours cost) {
+	compare(r.title+"copy of "+amount(rows)+" rows", rows, peer.name, theirs, ours)
+}
+
+// subscribe starts Postgres's own logical replication of a table that the sink has as it is now.
+func subscribe(source, sink *database, table string, enabled bool) {
+	source.exec("CREATE PUBLICATION " + sink.name + " FOR TABLE " + table)
+	sink.exec(fmt.Sprintf("CREATE SUBSCRIPTION %s CONNECTION '%s' PUBLICATION %[1]s WITH (binary = true, copy_data = false, enabled = %[3]t)",
+		sink.name, source.url(), enabled))
+}
+
+// catchUp times a backlog, on a kept copy for each turn. change makes it, and returns a condition that only its last row meets.
+func (r race) catchUp(c copies, changes int, change func() string) {
+	for _, sink := range c.kept[1] {
+		// A subscriber has one link, so that crosses whichever distance there is.
+		subscribe(r.toSink(r.toSource(r.source)), sink, "orders", false)
+	}
+	last := change()
 	r.source.exec("CHECKPOINT")
-	want = r.source.digest("orders")
-	best := fastest(r.turns, ours, theirs)
+	want := r.source.digest("orders")
+	side := func(sinks []*database, run func(sink *database) cost) func() cost {
+		return func() cost {
+			sink := sinks[0]
+			sinks = sinks[1:]
+			defer sink.drop()
+			return sink.judge(want, func() cost { return run(sink) })
+		}
+	}
+	best := fastest(r.turns, side(c.kept[0], func(sink *database) cost { return r.bench.catchUp(c.files[sink]) }), side(c.kept[1], func(sink *database) cost {
+		alter := "ALTER SUBSCRIPTION " + sink.name
+		defer sink.exec(alter+" DISABLE", "DROP SUBSCRIPTION "+sink.name)
+		return r.timed(func() {
+			sink.exec(alter + " ENABLE")
+			r.until("the subscription has caught up", func() bool { return sink.ask("SELECT 1 FROM orders WHERE "+last) != "" })
+		})
+	}))
 	compare(r.title+"catch-up on "+amount(changes)+" changes", changes, "logical replication", best[1], best[0])
 }
 
-// judge runs a contender on a Postgres sink with nothing dirty, checks its orders, and removes it.
+// judge runs a contender on a Postgres sink with nothing dirty, and checks its orders.
 func (d *database) judge(digest string, run func() cost) cost {
 	d.exec("CHECKPOINT")
 	spent := run()
 	d.mustHave("orders", digest)
-	d.drop()
 	return spent
 }
 

@@ -74,13 +74,11 @@ func (s shape) run(b *bench) {
 	if s.farSink {
 		r.toSink = b.distant
 	}
-	r.catchUp(s.changes, func() string {
-		// By now the catch-up's own copies have paid for the sink's fresh memory and log files.
-		if s.hot == 0 && !s.single { // they differ only in their changes
-			r.copy(s.rows, r.dump())
-		}
-		return s.change(source)
-	})
+	copies := r.copy(r.turns)
+	if s.hot == 0 && !s.single { // they differ only in their changes
+		r.compareCopy(s.rows, r.dump(), copies.best[1], copies.best[0])
+	}
+	r.catchUp(copies, s.changes, func() string { return s.change(source) })
 }
 
 func (s shape) insert(from, to int) string {
