@@ -47,6 +47,6 @@ func mending(b *bench) {
 		sink.exec("UPDATE orders SET quantity = -1 WHERE id % 200 = 0", "DELETE FROM orders WHERE id % 200 = 1", "CHECKPOINT")
 		spent := b.run(0, b.command(b.cdc, c...))
 		sink.mustHave("orders", want)
-		report("Mending "+amount(rows)+" rows by cdc "+c[0], "cdc", rows, spent, "")
+		report("Mending 1% of "+amount(rows)+" rows by cdc "+c[0], "cdc", rows, spent, "")
 	}
 }

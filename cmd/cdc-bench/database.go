@@ -24,6 +24,7 @@ func (b *bench) postgres() *sandbox.Server { return b.postgresWith(false) }
 func (b *bench) postgresWith(tls bool) *sandbox.Server {
 	return b.start(sandbox.Spec{Kind: "postgres", TLS: tls, Flags: []string{
 		"--shared_buffers=1GB", "--max_wal_size=16GB", "--checkpoint_timeout=1h", "--autovacuum=off", "--wal_retrieve_retry_interval=10ms",
+		"--default_toast_compression=lz4", // cdc would choose it for itself, and its peers would not
 	}})
 }
 

@@ -24,9 +24,13 @@ func (b *bench) race(title string, source *database, tls bool) race {
 func postgresCopy(b *bench) {
 	rows := b.size(10_000_000)
 	r := b.race("", b.postgresOrders(rows), false)
-	copies, sling, sink := r.copy(0), r.sling(), r.sink()
+	copies, sling := r.copy(0), r.sling()
 	r.compareCopy(rows, r.dump(), copies.best[1], copies.best[0])
-	r.compareCopy(rows, sling, sink.judge(copies.digest, func() cost { return sling.run(r.source, sink) }), copies.best[0])
+	r.compareCopy(rows, sling, fastest(2, func() cost {
+		sink := r.sink()
+		defer sink.drop()
+		return sink.judge(copies.digest, func() cost { return sling.run(r.source, sink) })
+	})[0], copies.best[0])
 }
 
 func postgresCatchUp(b *bench) {

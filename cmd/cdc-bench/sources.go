@@ -48,6 +48,7 @@ func fromKafka(b *bench) {
 		defer b.catchUp(feed)
 		return origin.changeOrders(rows, transactions)
 	})
+	b.mustReconcile(feed)
 }
 
 func fromMongoDB(b *bench) {

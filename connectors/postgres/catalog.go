@@ -144,11 +144,13 @@ LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = w.name ORDER BY i
 			return err
 		}
 		list, err := loadRelations(ctx, q, oids)
+		byOID := make(map[uint32]*relation, len(list))
 		for _, r := range list {
-			for i, oid := range oids {
-				if oid == r.OID {
-					found[ids[i]] = r
-				}
+			byOID[r.OID] = r
+		}
+		for i, oid := range oids {
+			if r := byOID[oid]; r != nil {
+				found[ids[i]] = r
 			}
 		}
 		return err

@@ -90,21 +90,21 @@ func (r *run) readsDone(g *goal) bool {
 		return false
 	}
 	var latest change.Position
-	for _, t := range r.busy {
-		if t.ahead > 0 && g.covers(t) && (latest == "" || r.source.Reached(t.until, latest)) {
-			latest = t.until
+	for _, h := range r.heads {
+		if (g.table == nil || g.table == h.table) && (latest == "" || r.source.Reached(h.at, latest)) {
+			latest = h.at
 		}
 	}
 	g.head = latest
 	return true
 }
 
-func (g *goal) covers(t *table) bool { return g.table == nil || g.table == t }
-
 func (r *run) hasWork(g *goal) bool {
 	counts := func(t *table) bool {
-		return g.covers(t) && (t.copy != nil && t.copy.ticket <= g.ticket ||
-			slices.ContainsFunc(t.jobs, func(j *job) bool { return j.ticket <= g.ticket }))
+		return t.copy != nil && t.copy.ticket <= g.ticket || slices.ContainsFunc(t.jobs, func(j *job) bool { return j.ticket <= g.ticket })
+	}
+	if g.table != nil {
+		return counts(g.table)
 	}
 	return slices.ContainsFunc(r.busy, counts) || slices.ContainsFunc(r.line, counts)
 }

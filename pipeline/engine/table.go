@@ -28,7 +28,7 @@ type table struct {
 	until    change.Position
 	requests []string
 	listed   bool // in run.busy
-	// inLine says that it is in run.line, and waits that it is there alone.
+	// inLine says that it is in run.line, and waits that it has work and yet is not in run.busy.
 	inLine, waits bool
 }
 

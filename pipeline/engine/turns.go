@@ -1,6 +1,10 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"cdc/pipeline/stats"
+)
 
 // list has the merge look at a table each time it looks for work.
 func (r *run) list(t *table) {
@@ -30,8 +34,8 @@ func (r *run) advanceTables() error {
 	copying, starved := r.waits > 0, !r.mayRead()
 	r.busy = slices.DeleteFunc(r.busy, func(t *table) bool {
 		t.listed, copying = !t.settled(), copying || t.copy != nil
-		if starved && t.lacksOnlyReader() {
-			r.lineUp(t)
+		if t.listed && len(t.jobs) == 0 && (t.copy == nil || starved && t.copy.lacksOnlyReader()) && r.tables[t.def.ID] == t {
+			r.setAside(t)
 		}
 		return !t.listed
 	})
@@ -58,21 +62,22 @@ func (r *run) advanceCopies() error {
 			return err
 		}
 	}
+	if len(r.line) > 0 && len(r.buffers) == 0 {
+		r.restReaders(stats.Backpressured)
+	}
 	return nil
 }
 
 func (r *run) mayRead() bool { return len(r.readers) > 0 && len(r.buffers) > 0 }
 
-func (t *table) lacksOnlyReader() bool {
-	c := t.copy
-	return c != nil && c.cleared && !c.begun && !c.Read && len(t.jobs) == 0 && t.ahead == 0
-}
+func (c *tableCopy) lacksOnlyReader() bool { return c.cleared && !c.begun && !c.Read }
 
-// lineUp sets a table aside until a reader is free. Thousands that wait would else each be looked at for every chunk.
-func (r *run) lineUp(t *table) {
+// setAside lets a table wait for a reader, or for the log to pass its heads. Thousands that do would
+// else each be looked at for every chunk.
+func (r *run) setAside(t *table) {
 	t.listed, t.waits = false, true
 	r.waits++
-	if !t.inLine {
+	if t.copy != nil && !t.inLine {
 		t.inLine, r.line = true, append(r.line, t)
 	}
 }
