@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,6 +27,16 @@ func TestACrashInASharedTransactionRepeatsNoCopiedRow(t *testing.T) {
 		now := written.Add(n)
 		return pick(now >= rows*2/3 && now-n < rows*2/3, errCrash, nil)
 	}
+	// The second chunk overtakes the first. Were it written first, no checkpoint would tell of it.
+	var reads atomic.Int64
+	r.onRead = func(q connect.Query) {
+		if reads.Add(1); q.Range.After.Len() == 0 {
+			for reads.Load() < 2 && t.Context().Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
 	r.start()
 	r.catchUp()
 	r.exec("INSERT INTO items VALUES (0, 'last', 'last')")
@@ -41,6 +52,9 @@ func TestACrashInASharedTransactionRepeatsNoCopiedRow(t *testing.T) {
 		fetches := consumer.PollFetches(ctx)
 		r.check(fetches.Err())
 		for record := range fetches.RecordsAll() {
+			if records == 0 && string(record.Key) != `{"TableId":"public.items","id":1}` {
+				t.Errorf("the topic starts with %s", record.Key)
+			}
 			seen[string(record.Key)], records = true, records+1
 		}
 	}

@@ -21,6 +21,9 @@ const maxHold = time.Minute
 func (r *run) releaseReads() error {
 	waiting := r.ready[:0]
 	for _, rd := range r.ready {
+		if r.overtook(rd) && rd.copy.spans[0].state == toRead {
+			r.cancelRead(rd) // the chunk that it waits for may need its buffer
+		}
 		if rd.canceled || rd.copy != nil && rd.copy != rd.table.copy {
 			r.freeBuffer(rd.rows)
 			continue
@@ -46,7 +49,16 @@ func (r *run) releaseReads() error {
 	return nil
 }
 
+// overtook reports whether a chunk must wait for an earlier one. Progress is one key, so a crash
+// would repeat a chunk that was written out of turn, and a History sink would show it twice.
+func (r *run) overtook(rd *read) bool {
+	return r.cfg.Sink.History && rd.span != nil && !rd.canceled && rd.copy.spans[0] != rd.span
+}
+
 func (r *run) mayRelease(rd *read, beside bool) bool {
+	if r.overtook(rd) {
+		return false
+	}
 	if r.awaitsLog(rd) {
 		r.hurry()
 		return false
