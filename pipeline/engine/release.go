@@ -19,6 +19,16 @@ const maxHold = time.Minute
 
 // releaseReads writes the finished reads that may be written now. The log is at a boundary.
 func (r *run) releaseReads() error {
+	for {
+		held := len(r.ready)
+		// A chunk that is written may be the one that an earlier in the list waits for.
+		if err := r.releaseOnce(); err != nil || !r.cfg.Sink.History || len(r.ready) >= held {
+			return err
+		}
+	}
+}
+
+func (r *run) releaseOnce() error {
 	waiting := r.ready[:0]
 	for _, rd := range r.ready {
 		if r.overtook(rd) && rd.copy.spans[0].state == toRead {
