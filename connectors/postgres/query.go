@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -22,6 +23,9 @@ type selection struct {
 	columns  []change.Column
 	formats  []int16
 	decoders []decoder
+	// byIndex overrules the planner. It judges a comparison of rows by their first column and
+	// each bound alone, and would scan the whole table for every chunk.
+	byIndex bool
 }
 
 // newSelection selects the columns of out from the rows that q describes.
@@ -53,7 +57,7 @@ func newSelection(from *relation, q connect.Query, out *change.Table) (*selectio
 		columns := matched(q)
 		where = append(where, "("+columnList(columns)+") IN ("+s.keyList(columns, q.Keys)+")")
 	} else {
-		where = s.bound(s.bound(where, key, ">", q.Range.After), key, "<=", q.Range.UpTo)
+		where = s.within(where, key, q.Range)
 	}
 	s.sql = "SELECT " + columnList(out.Columns) + " FROM " + from.only() + " WHERE " + strings.Join(where, " AND ")
 	if q.Ordered && len(key) > 0 {
@@ -93,15 +97,35 @@ func (s *selection) bind(text []byte) string {
 	return "$" + strconv.Itoa(len(s.params))
 }
 
-func (s *selection) bound(where []string, key []change.Column, op string, row change.Row) []string {
-	if row.Len() == 0 {
+// within adds the conditions of a range. The columns on which its ends agree are matched by equality:
+// before Postgres 18, an index scan ends only where the first column of a comparison has been passed.
+func (s *selection) within(where []string, key []change.Column, r connect.Range) []string {
+	after, upTo := keyTexts(key, r.After), keyTexts(key, r.UpTo)
+	s.byIndex = len(key) > 1 && len(after)+len(upTo) > 0
+	for len(after) > 1 && len(upTo) > 1 && bytes.Equal(after[0], upTo[0]) {
+		where = s.compare(where, key[:1], "=", after[:1])
+		key, after, upTo = key[1:], after[1:], upTo[1:]
+	}
+	return s.compare(s.compare(where, key, ">", after), key, "<=", upTo)
+}
+
+func keyTexts(key []change.Column, row change.Row) [][]byte {
+	texts := make([][]byte, row.Len())
+	for i := range texts {
+		texts[i] = appendText([]byte{}, key[i].Type, row.At(i))
+	}
+	return texts
+}
+
+func (s *selection) compare(where []string, columns []change.Column, op string, texts [][]byte) []string {
+	if len(texts) == 0 {
 		return where
 	}
-	values := make([]string, len(key))
-	for i, c := range key {
-		values[i] = s.bind(appendText([]byte{}, c.Type, row.At(i))) + "::" + s.base(c).Bare
+	values := make([]string, len(columns))
+	for i, c := range columns {
+		values[i] = s.bind(texts[i]) + "::" + s.base(c).Bare
 	}
-	return append(where, "("+columnList(key)+") "+op+" ("+strings.Join(values, ", ")+")")
+	return append(where, "("+columnList(columns)+") "+op+" ("+strings.Join(values, ", ")+")")
 }
 
 // keyList binds one array per column and returns the SELECT that zips them.

@@ -27,6 +27,7 @@ type reader struct {
 const (
 	beginRead  = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 	stampQuery = "SELECT " + stampOf + " FROM (SELECT $1::regclass::oid) c(oid)"
+	useIndex   = "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true)"
 )
 
 var errOutdated = fmt.Errorf("the table was altered during the read: %w", connect.ErrSchemaMoved)
@@ -190,10 +191,16 @@ func (r *reader) run(ctx context.Context, s *selection, dst *change.Rows, step f
 	}
 	defer conn.Release() // which closes a connection left in the middle of a read
 	batch := lockAndCheck(s.from)
+	if s.byIndex {
+		batch.ExecParams(useIndex, nil, nil, nil, nil)
+	}
 	batch.ExecParams(s.sql, s.params, nil, nil, s.formats)
 	batch.ExecParams("COMMIT", nil, nil, nil, nil)
 	results := conn.Conn().PgConn().ExecBatch(ctx, batch)
 	if err = checked(results, s.from); err == nil {
+		if s.byIndex && results.NextResult() {
+			_, _ = results.ResultReader().Close() // an error stays with the results
+		}
 		err = s.scan(results, dst, step)
 	}
 	return abandon(ctx, conn.Conn().PgConn(), results, err)

@@ -82,6 +82,38 @@ func TestSplitCoversTheTableInTheServersOrder(t *testing.T) {
 	f.expect(estimate, 100)
 }
 
+func TestChunksOfACompositeKeyAreNotEachAScan(t *testing.T) {
+	t.Parallel()
+	for name, key := range map[string]string{
+		"small groups": "i / 3, 0, i", "scattered groups": "i % 97, 0, i", "one group": "0, 0, i", "groups in a group": "0, i / 50000, i",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const rows = 100_000
+			f := newFixture(t, fmt.Sprintf(`CREATE TABLE t (a, b, c, n) WITH (autovacuum_enabled = off) AS SELECT %s, i FROM generate_series(1, %d) i;
+				ALTER TABLE t ADD PRIMARY KEY (a, b, c); ANALYZE t`, key, rows))
+			read := 0
+			for q := (connect.Query{Table: f.table("t")}); ; q.Range = (connect.Range{After: q.Range.UpTo}) {
+				var err error
+				q.Range.UpTo, err = f.source.Split(f.ctx, q, 700)
+				f.must(err)
+				if read += len(f.read(q)); q.Range.UpTo.Len() == 0 {
+					break
+				}
+			}
+			f.expect(read, rows)
+			f.source.db.pool.Reset() // a session reports its counts when it ends
+			f.eventually("the reads are counted", func() bool {
+				return f.text("SELECT seq_scan + idx_scan > $1 FROM pg_stat_user_tables WHERE relname = 't'", 2*(rows/700)) == "true"
+			})
+			// Making the key takes a pass or two, and every chunk descends the index twice.
+			f.expect(f.text("SELECT greatest(seq_tup_read / $1, 3) FROM pg_stat_user_tables WHERE relname = 't'", rows), 3)
+			f.expect(f.text(`SELECT greatest((idx_blks_read + idx_blks_hit) * 8192 / pg_indexes_size(relid), 10)
+				FROM pg_statio_user_tables WHERE relname = 't'`), 10)
+		})
+	}
+}
+
 func TestKeysThatCannotFitMatchNothing(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, `CREATE TABLE t (a smallint, b varchar(2), PRIMARY KEY (a, b)); INSERT INTO t VALUES (1, 'ab'), (2, 'cd'), (3, '')`)
