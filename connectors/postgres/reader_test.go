@@ -90,8 +90,11 @@ func TestChunksOfACompositeKeyAreNotEachAScan(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const rows = 100_000
-			f := newFixture(t, fmt.Sprintf(`CREATE TABLE t (a, b, c, n) WITH (autovacuum_enabled = off) AS SELECT %s, i FROM generate_series(1, %d) i;
+			f := newFixture(t, fmt.Sprintf(`CREATE TABLE t (a, b, c, n) WITH (autovacuum_enabled = off) AS SELECT %s, repeat('x', 100) FROM generate_series(1, %d) i;
 				ALTER TABLE t ADD PRIMARY KEY (a, b, c); ANALYZE t`, key, rows))
+			// With little memory the planner treats the table as it does a large one.
+			f.sudo("ALTER DATABASE " + f.name + " SET work_mem = '64kB'")
+			f.with()
 			read := 0
 			for q := (connect.Query{Table: f.table("t")}); ; q.Range = (connect.Range{After: q.Range.UpTo}) {
 				var err error
