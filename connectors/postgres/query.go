@@ -50,12 +50,12 @@ func newSelection(from *relation, q connect.Query, out *change.Table) (*selectio
 		if e.Value.Tag == change.Null {
 			where = append(where, quote(e.Column.Name)+" IS NULL")
 		} else {
-			where = append(where, quote(e.Column.Name)+" = "+s.bind(appendText([]byte{}, e.Column.Type, e.Value)))
+			where = append(where, s.operand(e.Column)+" = "+s.bind(appendText([]byte{}, e.Column.Type, e.Value)))
 		}
 	}
 	if q.Keys != nil {
 		columns := matched(q)
-		where = append(where, "("+columnList(columns)+") IN ("+s.keyList(columns, q.Keys)+")")
+		where = append(where, "("+joinEach(columns, s.operand)+") IN ("+s.keyList(columns, q.Keys)+")")
 	} else {
 		where = s.within(where, key, q.Range)
 	}
@@ -92,6 +92,8 @@ func (s *selection) base(c change.Column) *catalogType {
 	return s.from.types.base(a.Type)
 }
 
+func (s *selection) operand(c change.Column) string { return s.base(c).operand(quote(c.Name)) }
+
 func (s *selection) bind(text []byte) string {
 	s.params = append(s.params, text)
 	return "$" + strconv.Itoa(len(s.params))
@@ -110,7 +112,7 @@ func (s *selection) within(where []string, key []change.Column, r connect.Range)
 }
 
 func keyTexts(key []change.Column, row change.Row) [][]byte {
-	texts := make([][]byte, row.Len())
+	texts := make([][]byte, min(len(key), row.Len()))
 	for i := range texts {
 		texts[i] = appendText([]byte{}, key[i].Type, row.At(i))
 	}
@@ -125,7 +127,7 @@ func (s *selection) compare(where []string, columns []change.Column, op string, 
 	for i, c := range columns {
 		values[i] = s.bind(texts[i]) + "::" + s.base(c).Bare
 	}
-	return append(where, "("+columnList(columns)+") "+op+" ("+strings.Join(values, ", ")+")")
+	return append(where, "("+joinEach(columns, s.operand)+") "+op+" ("+strings.Join(values, ", ")+")")
 }
 
 // keyList binds one array per column and returns the SELECT that zips them.

@@ -24,7 +24,7 @@ func TestCopyAndLogGiveTheSameExactValues(t *testing.T) {
 		{"interval", "-1 days -02:03:04", ""}, {"inet", "10.0.0.1", ""}, {"bit(3)", "101", ""}, {"point", "(1,2)", ""}, {"xml", "<a/>b", ""},
 		{"uuid", "00000000-0000-0000-0000-0000000000ff", ""}, {"json", `{"b": 1,  "a": 2}`, ""}, {"jsonb", "null", ""},
 		{"int[]", "[0:1]={7,NULL}", ""}, {"int4range", "[1,5)", ""}, {"mood", "very busy", ""}, {"mood[]", "{calm}", ""}, {"cost", "(x,1.50)", ""},
-		{"percent", "9.9", "9.90"}, {"yes", "f", "false"}, {"price", "3", "3.00"},
+		{"percent", "9.9", "9.90"}, {"temper", "calm", ""}, {"yes", "f", "false"}, {"price", "3", "3.00"},
 	}
 	var columns, inputs, want []string
 	for i, v := range values {
@@ -34,7 +34,7 @@ func TestCopyAndLogGiveTheSameExactValues(t *testing.T) {
 		}
 	}
 	f := newFixture(t, `CREATE TYPE mood AS ENUM ('calm', 'very busy'); CREATE TYPE cost AS (currency text, amount numeric);
-		CREATE DOMAIN percent AS numeric(5,2); CREATE DOMAIN yes AS bool; CREATE DOMAIN price AS money;
+		CREATE DOMAIN percent AS numeric(5,2); CREATE DOMAIN yes AS bool; CREATE DOMAIN price AS money; CREATE DOMAIN temper AS mood;
 		CREATE TABLE "odd ""name'" (`+strings.Join(columns, ", ")+`); ALTER TABLE "odd ""name'" REPLICA IDENTITY FULL`)
 	for _, s := range []string{"DateStyle = 'SQL, DMY'", "IntervalStyle = sql_standard", "bytea_output = escape", "extra_float_digits = -3", "TimeZone = 'Asia/Kolkata'"} {
 		f.sudo("ALTER DATABASE " + f.name + " SET " + s)
@@ -188,4 +188,17 @@ func TestKeysOfAnExtensionsTypeCompareByItsOperators(t *testing.T) {
 	f.expect(f.read(connect.Query{Table: table, Range: connect.Range{After: b}, Ordered: true}), "[c D]")
 	f.expect(f.read(connect.Query{Table: table, Keys: []change.Row{b}}), "[B]")
 	f.expect(definitions(table.Columns[0].Type)[0].Create, `CREATE EXTENSION IF NOT EXISTS "citext" SCHEMA "public" CASCADE`)
+}
+
+func TestKeyOfADomainOverAnEnum(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `CREATE TYPE size AS ENUM ('small', 'large'); CREATE DOMAIN stocked AS size;
+		CREATE TABLE t (s stocked, n int, PRIMARY KEY (s, n)); INSERT INTO t VALUES ('small', 1), ('small', 2), ('large', 1)`)
+	key := func(s string, n int64) change.Row { return change.NewRow(change.StringValue(s), change.IntValue(n)) }
+	q := connect.Query{Table: f.table("t"), Ordered: true, Range: connect.Range{After: key("small", 1)}}
+	f.expect(f.read(q), []string{"small|2", "large|1"})
+	q.Range.UpTo = key("small", 2)
+	f.expect(f.read(q), []string{"small|2"})
+	q.Keys = []change.Row{key("large", 1)}
+	f.expect(f.read(q), []string{"large|1"})
 }

@@ -91,7 +91,9 @@ func (t *sinkTable) unnest(columns []int) string {
 }
 
 func (t *sinkTable) byKey() string {
-	return " WHERE " + sqlsink.Join(t.table.Key, " AND ", func(i int) string { return "t." + t.name(i) + " = " + t.value(i) })
+	return " WHERE " + sqlsink.Join(t.table.Key, " AND ", func(i int) string {
+		return t.columns[i].base.operand("t."+t.name(i)) + " = " + t.value(i)
+	})
 }
 
 func (t *sinkTable) update(set []int) *sinkStatement {

@@ -123,6 +123,14 @@ func (s typeSet) base(ref typeRef) *catalogType {
 	}
 }
 
+// operand is a column of this base type, ready to be compared: a domain over an enum has no operators until it is cast.
+func (t *catalogType) operand(column string) string {
+	if t.Class == "e" {
+		return column + "::" + t.Bare
+	}
+	return column
+}
+
 // describe gives the pipeline's type for one of the server's.
 func (s typeSet) describe(ref typeRef) change.Type {
 	base := s.base(ref)

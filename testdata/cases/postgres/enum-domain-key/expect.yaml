@@ -1,0 +1,1 @@
+about: a key whose type is a domain over an enum, which has no operators of its own
