@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,16 +17,24 @@ import (
 // frameRate bounds how soon a key shows. The renderer wakes this often even when nothing has changed.
 const frameRate = 10
 
-// screen prepares a dashboard on the terminal. It closes when ctx ends.
-func (a *app) screen(ctx context.Context, cfg dashboard.Config) *tea.Program {
+// screen prepares a dashboard on the terminal.
+func (a *app) screen(cfg dashboard.Config) *tea.Program {
 	cfg.Theme = theme.New(a.color(a.out))
-	return tea.NewProgram(dashboard.New(cfg), tea.WithContext(ctx), tea.WithInput(a.in), tea.WithOutput(a.out),
+	return tea.NewProgram(dashboard.New(cfg), tea.WithInput(a.in), tea.WithOutput(a.out),
 		tea.WithAltScreen(), tea.WithoutSignalHandler(), tea.WithFPS(frameRate))
 }
 
-// show runs a dashboard until it is quit or its ctx ends, and gives the terminal back.
-func show(screen *tea.Program) error {
-	if _, err := screen.Run(); err != nil && !errors.Is(err, context.Canceled) {
+// runProgram runs a screen until it is quit or ctx ends, and gives the terminal back.
+// tea.WithContext would kill it, which closes the input while that is still being read.
+func runProgram(ctx context.Context, screen *tea.Program) error {
+	defer context.AfterFunc(ctx, screen.Quit)()
+	_, err := screen.Run()
+	return cmp.Or(ctx.Err(), err)
+}
+
+// show runs a dashboard, for which being interrupted is a normal end.
+func show(ctx context.Context, screen *tea.Program) error {
+	if err := runProgram(ctx, screen); err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
 	return nil
@@ -35,7 +44,7 @@ func show(screen *tea.Program) error {
 func (d *devRun) onScreen(ctx context.Context, logs *dashboard.Log) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	screen := d.screen(ctx, dashboard.Config{
+	screen := d.screen(dashboard.Config{
 		Label: d.label, Log: logs, Actions: append(d.keys(ctx), d.actions...),
 		Snapshot: func() (stats.Snapshot, error) { return d.snapshot(), nil },
 		Tail:     func() []stats.Event { return d.session.Engine().Tail() },
@@ -58,7 +67,7 @@ func (d *devRun) onScreen(ctx context.Context, logs *dashboard.Log) error {
 		defer stop()
 		ended <- d.session.Run(ctx)
 	}()
-	err := show(screen)
+	err := show(ctx, screen)
 	stop()
 	return errors.Join(err, <-ended)
 }

@@ -35,7 +35,7 @@ the bottleneck, and the common failures that metrics can show. With no terminal 
 			Snapshot: func() (stats.Snapshot, error) { return watcher.Snapshot(ctx) },
 		}
 		if a.interactive() {
-			return show(a.screen(ctx, cfg))
+			return show(ctx, a.screen(cfg))
 		}
 		var snapshots []stats.Snapshot
 		for tick := time.Tick(topInterval); len(snapshots) < topPatience; {

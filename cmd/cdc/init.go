@@ -144,7 +144,7 @@ func (a *app) askDraft(ctx context.Context, name string) (*scaffold.Draft, error
 			return scaffold.Probe(ctx, a.registry, e)
 		},
 	})
-	if _, err := tea.NewProgram(m, tea.WithContext(ctx), tea.WithInput(a.in), tea.WithOutput(a.out), tea.WithAltScreen()).Run(); err != nil {
+	if err := runProgram(ctx, tea.NewProgram(m, tea.WithInput(a.in), tea.WithOutput(a.out), tea.WithAltScreen())); err != nil {
 		return nil, err
 	}
 	if m.Draft() == nil {

@@ -56,7 +56,7 @@ func (a *app) watch(ctx context.Context, address string) error {
 		return fmt.Errorf("%w\nhelp: --watch takes the address given to cdc run --metrics", err)
 	}
 	if a.interactive() {
-		return show(a.screen(ctx, dashboard.Config{Label: "read-only", Snapshot: fetch}))
+		return show(ctx, a.screen(dashboard.Config{Label: "read-only", Snapshot: fetch}))
 	}
 	var window stats.Window
 	for {

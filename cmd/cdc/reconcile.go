@@ -161,7 +161,7 @@ func (a *app) showReport(ctx context.Context, report *reconcile.Report, o reconc
 		styles := theme.New(a.color(a.out))
 		_, err = fmt.Fprint(a.out, diffview.Text(report, styles, o.shown()))
 		if browser := diffview.NewBrowser(report, styles); err == nil && browser != nil && a.interactive() && !o.noBrowse && !o.repair {
-			_, err = tea.NewProgram(browser, tea.WithAltScreen(), tea.WithContext(ctx), tea.WithInput(a.in), tea.WithOutput(a.out)).Run()
+			err = runProgram(ctx, tea.NewProgram(browser, tea.WithAltScreen(), tea.WithInput(a.in), tea.WithOutput(a.out)))
 		}
 	}
 	if err == nil && !report.Passed() {
